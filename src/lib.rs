@@ -1,0 +1,3 @@
+//! Remote Parquet files as local files, fetched column chunk by column chunk.
+
+mod origin;

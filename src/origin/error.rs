@@ -1,0 +1,30 @@
+//! What can go wrong at an origin, sorted by what the caller can do about it.
+
+/// The kinds that callers tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ErrorKind {
+    /// The origin answered that there is no such bucket, object or index page.
+    NotFound,
+    /// The origin refused, also after one renewal of the credentials or the redirect.
+    Denied,
+    /// The object is no longer at the version that was asked for.
+    Changed,
+    /// No usable answer came in time, or `--offline` is set. Saved state may stand in.
+    Unreachable,
+    /// The answer breaks the protocol or a stated limit, and asking again will not help.
+    Invalid,
+}
+
+/// One line for a person: what failed, why, and what to try. It never holds a secret.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Error {
+    pub(crate) kind: ErrorKind,
+    message: String,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
