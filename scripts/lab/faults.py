@@ -1,0 +1,88 @@
+"""What the loopback origin can be told to do wrong.
+
+origin.fault = lambda request: 503 if request.key == "t.parquet" else None
+origin.fault = first_reads("cut", Reply(429, {"Retry-After": "2"}))
+origin.quirks = {"no-range"}
+"""
+
+import random
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from email.message import Message
+from typing import Literal
+
+
+@dataclass
+class Request:
+    """One entry of the origin's log. The last three fields fill in as it is answered."""
+
+    method: str
+    face: str  # the first part of the path: the bucket's name, "web", "go" or "signed"
+    key: str
+    query: dict[str, str]
+    headers: Message
+    time: float = field(default_factory=time.monotonic)
+    status: int = 0
+    start: int = 0
+    sent: int = 0  # object bytes only
+
+    @property
+    def is_read(self) -> bool:
+        """Whether it asks for an object's bytes."""
+        return self.method == "GET" and self.folder is None
+
+    @property
+    def folder(self) -> str | None:
+        """The prefix that it lists (`""`, `"a/b/"`), on any face; None if it is no listing."""
+        if not self.key:
+            return self.query.get("prefix", "")
+        return self.key if self.key.endswith("/") else None
+
+
+@dataclass
+class Reply:
+    """A reply to send as it is. A body that is not `bytes` is streamed with no length, and may be endless."""
+
+    status: int
+    headers: dict[str, str] = field(default_factory=dict)
+    body: bytes | Iterable[bytes] = b""
+
+
+Mishap = Literal[
+    "drop",  # close the connection without a reply
+    "hang",  # never reply
+    "cut",  # close the connection halfway through the body
+    "stall",  # go silent halfway through the body
+    "trickle",  # send the body in 20 pieces, a quarter of a second apart
+    # The rest apply to objects only.
+    "shift",  # send, and declare, a range that starts one byte early
+    "short",  # send, and declare, the first half of the range
+    "wide",  # send, and declare, a range that runs on to the end of the object
+    "overlong",  # declare the right range, but send 4 KiB of junk in front of it
+    "gzip",  # compress the range and say so in Content-Encoding, though nobody asked
+]
+Fault = int | Mishap | Reply | None  # an int is an HTTP status, with S3's error document
+
+Quirk = Literal[
+    "no-range",  # a range is answered with 200 and the whole object
+    "no-head",  # HEAD is refused, as by a presigned URL
+    "no-index",  # a web folder answers 404
+    "no-etag",
+    "no-last-modified",
+    "weak-etag",
+    "flapping-etag",  # two replicas take turns, each with its own tag for the same bytes
+    "no-conditions",  # If-Match and its kin are ignored
+]
+
+
+def first_reads(*faults: Fault) -> Callable[[Request], Fault]:
+    """Gives the next reads of object bytes these faults, one each, and is healthy from then on."""
+    left = iter(faults)
+    return lambda request: next(left, None) if request.is_read else None
+
+
+def flaky(share: float, faults: list[Fault], seed: int = 0) -> Callable[[Request], Fault]:
+    """Gives that share of all requests one of `faults`."""
+    dice = random.Random(seed)
+    return lambda request: dice.choice(faults) if dice.random() < share else None

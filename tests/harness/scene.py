@@ -1,0 +1,124 @@
+"""One test's world: files at an origin, a cache folder, and the processes and mounts made on them."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+
+from lab import tables
+from lab.mounts import PQFS, Mount, detach, environment, mount_points, on_disk
+from lab.origin import S3
+
+
+def flags(options):
+    """`ttl="1s", offline=True, header=["a", "b"]` as command-line flags. None and False give nothing."""
+    argv = []
+    for name, values in options.items():
+        for value in values if isinstance(values, list) else [values]:
+            if value is not None and value is not False:
+                argv += ["--" + name.replace("_", "-")] + [str(value)] * (value is not True)
+    return argv
+
+
+class Scene:
+    """All that a scene starts, and all that is mounted below its folder, ends with the test.
+
+    folder  scratch space
+    origin  the loopback `lab.origin.Origin`, serving `root`
+    at      the default mount point, an empty folder
+    cache   the default cache folder, which pqfs finds through XDG_CACHE_HOME and has yet to create
+    env     the whole environment of each process; an `env=` argument adds to it, and a None there removes
+    """
+
+    def __init__(self, folder, origin):
+        self.folder, self.origin, self.root = folder, origin, origin.root
+        self.at, self.home, self.cache = folder / "mnt", folder / "home", folder / "caches/pqfs"
+        for path in (self.at, self.home, self.cache.parent):
+            path.mkdir()
+        self.env = environment(origin.url, self.home) | {"XDG_CACHE_HOME": str(self.cache.parent)}
+        self._processes, self._mounts = [], []
+
+    def put(self, key, data):
+        """Creates or atomically replaces an object at the origin, and returns its bytes."""
+        path, draft = self.root / key, self.folder / "draft"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(data)
+        draft.replace(path)
+        return data
+
+    def table(self, key="t.parquet", seed=0, rows=100_000, groups=8):
+        """Puts a `lab.tables.numbers` table: columns c0 to c7, 64 bytes a row."""
+        return self.put(key, tables.numbers(seed, rows, groups))
+
+    def chunk(self, group, column, key="t.parquet"):
+        """Where a column chunk lies in an object, as a slice."""
+        return tables.chunks(self.root / key)[group][column]
+
+    def mount(self, source=S3, at=None, env=None, under=(), **options):
+        """Runs `pqfs mount --foreground` and returns the ready `lab.mounts.Mount`; `with` is optional.
+
+        Options become flags (`ttl="1s"`, `offline=True`). `under` is a wrapper that execs it, such as `prlimit`.
+        """
+        at, log = at or self.at, self.folder / f"mount-{len(self._mounts)}.log"
+        argv = [*under, PQFS, "mount", str(source), at, "--foreground", *flags(options)]
+        self._mounts.append(Mount(argv, at, self._environment(env), log))
+        return self._mounts[-1]
+
+    def pqfs(self, *args, env=None, input=None, check=False, **options):
+        """Runs a pqfs command to its end and returns the `CompletedProcess`. Options become flags, after `args`."""
+        return self.run(PQFS, *args, *flags(options), env=env, input=input, check=check)
+
+    def python(self, code, *args, check=True):
+        """Runs a reader in a process of its own, with `args` in `sys.argv[1:]`, and returns the `CompletedProcess`."""
+        return self.run(sys.executable, "-c", textwrap.dedent(code), *args, check=check)
+
+    def run(self, *argv, env=None, input=None, check=False):
+        """Runs any program to its end, with text in and out. With `check`, it must succeed."""
+        process = self.spawn(*argv, env=env, stdin=subprocess.PIPE)
+        out, err = process.communicate(input)
+        assert "panicked at" not in err, err
+        assert not check or process.returncode == 0, f"{argv[0]} ended with {process.returncode}: {err}"
+        return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+    def spawn(self, *argv, env=None, **popen):
+        """Starts a program in a process group of its own, with its output piped as text, and returns the `Popen`."""
+        defaults = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        defaults |= {"cwd": self.folder, "errors": "replace", "start_new_session": True}
+        process = subprocess.Popen(list(map(str, argv)), env=self._environment(env), **defaults | popen)
+        self._processes.append(process)
+        return process
+
+    def mirrors(self):
+        """The sparse data files in the cache."""
+        return sorted(path for path in self.cache.glob("mirrors/*/*") if not path.suffix)
+
+    def sidecars(self):
+        return sorted(self.cache.glob("mirrors/*/*.mirror"))
+
+    def on_disk(self):
+        """The bytes that the whole cache folder takes."""
+        return on_disk(self.cache)
+
+    def logs(self):
+        """What the foreground mounts have printed."""
+        return "".join(mount.log() for mount in self._mounts)
+
+    def tear_down(self):
+        """Ends everything by force, which also frees any reader that waits on a mount."""
+        for process in self._processes:
+            if process.poll() is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        for mount in self._mounts:
+            mount.process.kill()
+        # A background mount is no child of ours, but it ends when its connection does.
+        for at in reversed(mount_points()):
+            if at.is_relative_to(self.folder):
+                detach(at, force=True)
+        for process in self._processes + [mount.process for mount in self._mounts]:
+            process.wait(30)
+
+    def _environment(self, changes):
+        return {name: str(value) for name, value in (self.env | (changes or {})).items() if value is not None}
