@@ -1,3 +1,4 @@
 //! Remote Parquet files as local files, fetched column chunk by column chunk.
 
+mod layout;
 mod origin;

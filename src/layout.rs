@@ -1,0 +1,3 @@
+//! Pure: a footer becomes a byte map, and a selection becomes ranges.
+
+pub(crate) mod select;
