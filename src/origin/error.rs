@@ -25,6 +25,16 @@ pub(crate) struct Error {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        let mut message: String = message.into();
+        // Remote names end up in messages, and must not break the line or drive the terminal.
+        if message.contains(char::is_control) {
+            let spell = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+            message = message.chars().map(spell).collect();
+        }
+        Self { kind, message }
+    }
+
+    pub(super) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
     }
 }

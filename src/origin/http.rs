@@ -1,0 +1,179 @@
+//! The HTTP client that all remote stores share. It follows no redirect, decodes no body and retries nothing.
+
+mod download;
+mod ledger;
+mod redirect;
+mod reply;
+mod validator;
+
+use std::error::Error as _;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Certificate, Method, Request};
+use url::Url;
+
+pub(super) use download::{Downloads, Server};
+pub(super) use redirect::{Site, Targets};
+pub(super) use reply::Reply;
+pub(super) use validator::listed_object;
+
+use super::fault::{Class, Fault};
+use super::options::variable;
+use super::{Error, Options};
+
+/// Everything but the unreserved characters, which is the one spelling that request signatures accept.
+const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const PATH: &AsciiSet = &COMPONENT.remove(b'/');
+
+pub(super) struct Client {
+    /// Loading the system's certificates takes milliseconds and may fail, so plain HTTP has a client without them.
+    plain: OnceLock<Result<reqwest::Client, Fault>>,
+    secure: OnceLock<Result<reqwest::Client, Fault>>,
+    authorities: Vec<Certificate>,
+    /// From `--header`; they are for the source's own host only.
+    custom: HeaderMap,
+    timeout: Duration,
+}
+
+impl Client {
+    pub(super) fn new(options: &Options) -> Result<Self, Error> {
+        // This fails only when a provider is installed already.
+        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the alternative is a long C build")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let bundle = options.ca_bundle.clone().or_else(|| variable(&["AWS_CA_BUNDLE"]).map(Into::into));
+        let mut custom = HeaderMap::new();
+        for (name, value) in &options.headers {
+            let bad = || Error::invalid("a --header holds a character that HTTP forbids; write it as 'Name: value'");
+            let name = HeaderName::try_from(name).map_err(|_| bad())?;
+            custom.try_append(name, secret(value).map_err(|_| bad())?).map_err(|_| bad())?;
+        }
+        Ok(Self {
+            plain: OnceLock::new(),
+            secure: OnceLock::new(),
+            authorities: bundle.as_deref().map(read_authorities).transpose()?.unwrap_or_default(),
+            custom,
+            timeout: options.patience(),
+        })
+    }
+
+    /// The user's headers, overridden by those that a request needs.
+    pub(super) fn with_custom(&self, headers: HeaderMap) -> HeaderMap {
+        let mut all = self.custom.clone();
+        all.extend(headers);
+        all
+    }
+
+    /// Sends a request without a body and waits for the head of the reply, whatever its status.
+    pub(super) async fn send(&self, method: Method, url: Url, headers: HeaderMap) -> Result<Reply, Fault> {
+        let mut request = Request::new(method, url);
+        *request.headers_mut() = headers;
+        request.headers_mut().entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
+        let response = self.pool(request.url())?.execute(request);
+        match tokio::time::timeout(self.timeout, response).await {
+            Ok(response) => Ok(Reply::new(response.map_err(transport_fault)?, self.timeout)),
+            Err(_) => Err(Fault::silent(self.timeout)),
+        }
+    }
+
+    fn pool(&self, url: &Url) -> Result<&reqwest::Client, Fault> {
+        let secure = url.scheme() == "https";
+        let slot = if secure { &self.secure } else { &self.plain };
+        slot.get_or_init(|| self.build(secure)).as_ref().map_err(Fault::clone)
+    }
+
+    fn build(&self, secure: bool) -> Result<reqwest::Client, Fault> {
+        let builder = reqwest::Client::builder()
+            .user_agent(concat!("pqfs/", env!("CARGO_PKG_VERSION")))
+            // HTTP/2 would put every request on one connection, and object stores cap each connection's speed.
+            .http1_only()
+            .tcp_nodelay(true)
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .no_gzip()
+            .no_brotli()
+            .no_zstd()
+            .no_deflate();
+        let authorities = self.authorities.iter().cloned();
+        let builder = if secure { builder.tls_certs_merge(authorities) } else { builder.tls_certs_only(authorities) };
+        builder.build().map_err(|error| {
+            let cause = format!("TLS cannot be set up ({})", root_cause(error));
+            Fault::invalid(cause).advise("install ca-certificates or give --ca-bundle")
+        })
+    }
+}
+
+fn read_authorities(path: &Path) -> Result<Vec<Certificate>, Error> {
+    let fail = |why: &str| Error::invalid(format!("cannot use the CA bundle {}: {why}", path.display()));
+    let pem = std::fs::read(path).map_err(|error| fail(&error.to_string()))?;
+    let certificates = Certificate::from_pem_bundle(&pem).ok().filter(|certificates| !certificates.is_empty());
+    certificates.ok_or_else(|| fail("it holds no certificate in PEM form"))
+}
+
+fn transport_fault(error: reqwest::Error) -> Fault {
+    if error.is_builder() {
+        return Fault::invalid(format!("no request can be made of it ({})", root_cause(error)));
+    }
+    if !error.is_connect() {
+        return Fault::new(Class::Lost, format!("the connection broke ({})", root_cause(error)));
+    }
+    let host = error.url().map_or("the origin", |url| &url[url::Position::BeforeHost..url::Position::AfterPort]);
+    let (host, cause) = (host.to_owned(), root_cause(error));
+    let advice = if cause.contains("certificate") {
+        "if a private authority signed it, give --ca-bundle"
+    } else {
+        "check the address, the network and any proxy"
+    };
+    Fault::new(Class::NoRoute, format!("no connection to {host} ({cause}); {advice}"))
+}
+
+/// The innermost error. The outer ones say little, and print the URL with its signature.
+fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let innermost = std::iter::successors(error.source(), |&cause| cause.source()).last();
+    innermost.map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+/// A header value that debug output hides.
+pub(super) fn secret(value: &str) -> Result<HeaderValue, Fault> {
+    let mut value = HeaderValue::try_from(value)
+        .map_err(|_| Fault::invalid("a credential holds a character that HTTP forbids, such as a line break"))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+pub(super) fn encode_component(text: &str) -> String {
+    utf8_percent_encode(text, COMPONENT).to_string()
+}
+
+pub(super) fn encode_path(key: &str) -> String {
+    utf8_percent_encode(key, PATH).to_string()
+}
+
+/// `base/key?query`. A key with a `.` or `..` in it is refused, because the URL would name something else.
+pub(super) fn locate(base: &str, key: &str, query: &[(&str, &str)]) -> Result<Url, Fault> {
+    check_key(key)?;
+    let mut url = if key.is_empty() { base.to_owned() } else { format!("{base}/{}", encode_path(key)) };
+    for (index, (name, value)) in query.iter().enumerate() {
+        url.extend([if index == 0 { "?" } else { "&" }, name, "=", &encode_component(value)]);
+    }
+    parse_url(&url)
+}
+
+pub(super) fn parse_url(url: &str) -> Result<Url, Fault> {
+    // The `http` crate holds no more than 64 KiB, and servers take far less.
+    if url.len() > 32 * 1024 {
+        return Err(Fault::invalid("its URL is longer than the limit of 32 KiB"));
+    }
+    Url::parse(url).map_err(|why| Fault::invalid(format!("it has no valid URL ({why})")))
+}
+
+pub(super) fn check_key(key: &str) -> Result<(), Fault> {
+    if key.split('/').any(|part| matches!(part, "." | "..")) {
+        return Err(Fault::not_found("no URL can name a key with . or .. in it"));
+    }
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! The one retry layer: how long a call waits, when it asks again, and when it gives up.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::fault::{Class, Fault};
+use super::{ErrorKind, Origin};
+
+/// Most faults are one bad connection or one busy node, so the first retry comes about a round trip later.
+const FIRST_PAUSE: Duration = Duration::from_millis(40);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// Enough to get past a bad node or to meet the other replica; a server that is wrong this often is always wrong.
+const WRONG_REPLIES: u32 = 6;
+
+/// The state of one stat, listing or read since it last made progress.
+pub(super) struct Call<'a> {
+    origin: &'a Origin,
+    streak: Streak,
+}
+
+/// The failures since the last progress.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Streak {
+    since: Option<Instant>,
+    failures: u32,
+    wrong_replies: u32,
+    renewed: bool,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(origin: &'a Origin) -> Self {
+        Self::resume(origin, Streak::default())
+    }
+
+    pub(super) fn resume(origin: &'a Origin, streak: Streak) -> Self {
+        Self { origin, streak }
+    }
+
+    pub(super) fn streak(&self) -> Streak {
+        self.streak
+    }
+
+    /// Makes attempts until one succeeds or the call gives up.
+    pub(super) async fn run<T, F>(&mut self, attempt: impl Fn() -> F) -> Result<T, Fault>
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
+        let timeout = self.origin.timeout;
+        loop {
+            self.origin.breaker.check()?;
+            let since = self.since();
+            let outcome = if since.elapsed() > timeout * 2 {
+                // A whole timeout no longer fits before the call's end.
+                let outcome = timeout_at(since + timeout * 3, self.watch(attempt())).await;
+                outcome.unwrap_or_else(|_| Err(Fault::silent(timeout)))
+            } else {
+                self.watch(attempt()).await
+            };
+            match outcome {
+                Ok(value) => return Ok(value),
+                Err(fault) => self.recover(fault).await?,
+            }
+        }
+    }
+
+    /// Waits for one step of an attempt, tells the breaker how it went, and stops waiting if the breaker opens.
+    pub(super) async fn watch<T>(&mut self, step: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+        let (breaker, since) = (&self.origin.breaker, self.since());
+        let mut step = pin!(step);
+        let outage = async {
+            // Early enough for a probe to confirm an outage within the same timeout.
+            sleep(self.origin.timeout / 3).await;
+            breaker.suspect(since);
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            biased;
+            outcome = &mut step => outcome,
+            fault = breaker.opened() => return Err(fault),
+            never = outage => never,
+        };
+        if !outcome.as_ref().is_err_and(|fault| fault.kind() == ErrorKind::Unreachable) {
+            breaker.answered();
+        }
+        outcome
+    }
+
+    /// Waits until the next attempt is due, or hands the fault back if there will be none.
+    pub(super) async fn recover(&mut self, fault: Fault) -> Result<(), Fault> {
+        let (breaker, timeout, since) = (&self.origin.breaker, self.origin.timeout, self.since());
+        let mut pause = backoff(self.streak.failures).min(timeout / 2);
+        let mut limit = timeout * 3;
+        self.streak.failures += 1;
+        match fault.class {
+            Class::Final(_) => return Err(fault),
+            Class::Refused if self.streak.renewed => return Err(fault),
+            Class::Refused => {
+                self.streak.renewed = true;
+                self.origin.store.renew().await;
+                return Ok(());
+            }
+            Class::Garbled | Class::OtherTag => {
+                self.streak.wrong_replies += 1;
+                if self.streak.wrong_replies >= WRONG_REPLIES {
+                    return Err(fault);
+                }
+                pause = backoff(0);
+            }
+            Class::NoRoute => {
+                breaker.suspect(since);
+                // The breaker decides first if the whole origin is gone; this limit is for a redirect's dead target.
+                limit = limit.min(breaker.grace() * 2 + Duration::from_secs(1));
+                pause = pause.min(breaker.grace() / 4);
+            }
+            Class::Lost | Class::Failing => breaker.suspect(since),
+            Class::Throttled(asked) => {
+                pause = pause.saturating_add(asked.unwrap_or_default());
+                // Probes would ignore the request to slow down, so they wait until it looks like an outage.
+                if since.elapsed() >= timeout {
+                    breaker.suspect(since);
+                }
+            }
+        }
+        if since.elapsed().saturating_add(pause) >= limit {
+            return Err(fault);
+        }
+        tracing::debug!("retrying in {pause:.0?}: {}", fault.cause);
+        tokio::select! {
+            () = sleep(pause) => Ok(()),
+            fault = breaker.opened() => Err(fault),
+        }
+    }
+
+    fn since(&mut self) -> Instant {
+        *self.streak.since.get_or_insert_with(Instant::now)
+    }
+}
+
+/// Doubles with each failure, less up to half at random so that parallel requests spread out.
+fn backoff(failures: u32) -> Duration {
+    (FIRST_PAUSE * (1 << failures.min(10))).min(LONGEST_PAUSE).mul_f64(0.5 + fastrand::f64() / 2.0)
+}

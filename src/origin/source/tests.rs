@@ -1,0 +1,54 @@
+use super::*;
+
+fn parsed(text: &str) -> (String, String, Shape) {
+    let source = Source::parse(text).unwrap();
+    let again = Source::parse(&source.to_string()).unwrap();
+    assert_eq!((again.to_string(), again.root(), again.shape()), (source.to_string(), source.root(), source.shape()));
+    (source.to_string(), source.root().to_owned(), source.shape())
+}
+
+#[test]
+fn sources_print_in_one_spelling_that_parses_again() {
+    use Shape::{Folder, Unknown};
+    for (text, shown, root, shape) in [
+        ("S3://lake", "s3://lake/", "", Folder),
+        ("s3a://lake/a/b/", "s3://lake/a/b/", "a/b", Folder),
+        ("s3://lake/ts=00%3A00/a b?.parquet", "s3://lake/ts=00%3A00/a b?.parquet", "ts=00%3A00/a b?.parquet", Unknown),
+        ("HTTP://Host:80/a%20b/c", "http://host/a%20b/c", "a b/c", Unknown),
+        ("https://host/o/a%2Fb?alt=media#top", "https://host/o/a%2Fb?alt=media", "o/a/b", Unknown),
+        ("https://host", "https://host/", "", Folder),
+        ("file:///data/x/../a%20b/", "file:///data/a%20b/", "data/a b", Folder),
+        ("file://localhost/100%25", "file:///100%25", "100%", Unknown),
+    ] {
+        assert_eq!(parsed(text), (shown.to_owned(), root.to_owned(), shape));
+    }
+}
+
+#[test]
+fn secrets_are_left_out_and_other_parameters_kept() {
+    for (text, shown) in [
+        ("https://me:hush@host/t?X-Amz-Signature=hush&versionId=3&x-amz-date=1", "https://host/t?versionId=3"),
+        ("https://host/t?sv=1&se=2&sig=hush&snapshot=4", "https://host/t?snapshot=4"),
+        ("https://host/t?se=2", "https://host/t?se=2"),
+        ("https://host/d/?Expires=1&Signature=hush&Key-Pair-Id=hush", "https://host/d/"),
+    ] {
+        assert_eq!(parsed(text).0, shown);
+    }
+}
+
+#[test]
+fn bad_sources_say_what_to_write_and_keep_secrets() {
+    for (text, advice) in [
+        ("/data/lake", "file:///data/lake"),
+        ("host/t?sig=hush", "is not a URL"),
+        ("ftp://me:hush@host/x", "use s3://"),
+        ("s3://", "s3://BUCKET"),
+        ("s3://key:hush@bucket/x", "s3://BUCKET"),
+        ("s3://lake/a/../b", "in full"),
+        ("file://data/lake", "three slashes"),
+        ("http://me:hush@host:port/", "not a valid URL"),
+    ] {
+        let message = Source::parse(text).unwrap_err().to_string();
+        assert!(message.contains(advice) && !message.contains("hush"), "{message}");
+    }
+}
