@@ -157,10 +157,8 @@ impl Downloads {
             Some(_) => return Err(Fault::changed()),
         }
         let promised = span.end - span.start;
-        let fits = reply
-            .length()
-            .map_or(!reply.is_encoded(), |length| length == promised || (length > promised && !reply.is_encoded()));
-        if !fits {
+        // A body of another length than its range is not cut to size, since nothing says which end is the wrong one.
+        if reply.length().map_or(reply.is_encoded(), |length| length != promised) {
             return Err(Fault::garbled("the length of the body does not fit its range"));
         }
         Ok(Transfer { span, pieces: reply.pieces() })
