@@ -3,16 +3,21 @@
 //! Each kind of origin is a [`Store`] that makes single attempts. [`Origin`] adds what they all share: retries, the
 //! breaker, and bodies that resume.
 
+mod azure;
 mod body;
 mod breaker;
+mod credentials;
 mod error;
 mod fault;
+mod gcs;
 mod http;
+mod hub;
 mod local;
 mod object;
 mod options;
 mod retry;
 mod s3;
+mod set;
 mod source;
 mod store;
 mod web;
@@ -46,8 +51,7 @@ pub(crate) struct Origin {
 impl Origin {
     /// Prepares to talk to the source's origin. It reads configuration files and sends nothing.
     pub(crate) async fn connect(source: &Source, options: &Options) -> Result<Arc<Self>, Error> {
-        let http = Arc::new(http::Client::new(options)?);
-        let store = store::open(source, options, &http).await?;
+        let store = store::open(source.place(), options).await?;
         let root = source.root().to_owned();
         let breaker = Breaker::new(Arc::clone(&store), &root, options);
         Ok(Arc::new(Self { store, breaker, root, shape: source.shape(), timeout: options.patience() }))

@@ -7,14 +7,15 @@ mod reply;
 mod validator;
 
 use std::error::Error as _;
-use std::path::Path;
-use std::sync::OnceLock;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use object_store::client::{HttpRequest, HttpRequestBody};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{ACCEPT_ENCODING, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Certificate, Method, Request};
-use url::Url;
+use url::{Host, Url};
 
 pub(super) use download::{Downloads, Server};
 pub(super) use redirect::{Site, Targets};
@@ -29,35 +30,37 @@ use super::{Error, Options};
 const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const PATH: &AsciiSet = &COMPONENT.remove(b'/');
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    /// Loading the system's certificates takes milliseconds and may fail, so plain HTTP does without them.
+    Plain,
+    Secure,
+    /// Plain HTTP that no proxy may see: a machine's own credential service.
+    Direct,
+}
+
 pub(super) struct Client {
-    /// Loading the system's certificates takes milliseconds and may fail, so plain HTTP has a client without them.
-    plain: OnceLock<Result<reqwest::Client, Fault>>,
-    secure: OnceLock<Result<reqwest::Client, Fault>>,
-    authorities: Vec<Certificate>,
+    /// One for each [`Route`], made on first use.
+    pools: [OnceLock<Result<reqwest::Client, Fault>>; 3],
+    ca_bundle: Option<PathBuf>,
     /// From `--header`; they are for the source's own host only.
     custom: HeaderMap,
     timeout: Duration,
 }
 
 impl Client {
-    pub(super) fn new(options: &Options) -> Result<Self, Error> {
+    pub(super) fn new(options: &Options) -> Result<Arc<Self>, Error> {
         // This fails only when a provider is installed already.
         #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the alternative is a long C build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let bundle = options.ca_bundle.clone().or_else(|| variable(&["AWS_CA_BUNDLE"]).map(Into::into));
         let mut custom = HeaderMap::new();
         for (name, value) in &options.headers {
             let bad = || Error::invalid("a --header holds a character that HTTP forbids; write it as 'Name: value'");
             let name = HeaderName::try_from(name).map_err(|_| bad())?;
             custom.try_append(name, secret(value).map_err(|_| bad())?).map_err(|_| bad())?;
         }
-        Ok(Self {
-            plain: OnceLock::new(),
-            secure: OnceLock::new(),
-            authorities: bundle.as_deref().map(read_authorities).transpose()?.unwrap_or_default(),
-            custom,
-            timeout: options.patience(),
-        })
+        let ca_bundle = options.ca_bundle.clone();
+        Ok(Arc::new(Self { pools: Default::default(), ca_bundle, custom, timeout: options.patience() }))
     }
 
     /// The user's headers, overridden by those that a request needs.
@@ -72,20 +75,29 @@ impl Client {
         let mut request = Request::new(method, url);
         *request.headers_mut() = headers;
         request.headers_mut().entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
-        let response = self.pool(request.url())?.execute(request);
-        match tokio::time::timeout(self.timeout, response).await {
-            Ok(response) => Ok(Reply::new(response.map_err(transport_fault)?, self.timeout)),
-            Err(_) => Err(Fault::silent(self.timeout)),
+        let route = if request.url().scheme() == "https" { Route::Secure } else { Route::Plain };
+        self.execute(route, request, self.timeout).await
+    }
+
+    /// Sends a request to a service that hands out credentials. `limit` shortens the timeout.
+    pub(super) async fn exchange(&self, request: Request, limit: Option<Duration>) -> Result<Reply, Fault> {
+        let route = match request.url() {
+            url if url.scheme() == "https" => Route::Secure,
+            url if is_this_machine(url) => Route::Direct,
+            _ => Route::Plain,
+        };
+        self.execute(route, request, limit.map_or(self.timeout, |limit| limit.min(self.timeout))).await
+    }
+
+    async fn execute(&self, route: Route, request: Request, timeout: Duration) -> Result<Reply, Fault> {
+        let pool = self.pools[route as usize].get_or_init(|| self.build(route)).as_ref().map_err(Fault::clone)?;
+        match tokio::time::timeout(timeout, pool.execute(request)).await {
+            Ok(response) => Ok(Reply::new(response.map_err(transport_fault)?, timeout)),
+            Err(_) => Err(Fault::silent(timeout)),
         }
     }
 
-    fn pool(&self, url: &Url) -> Result<&reqwest::Client, Fault> {
-        let secure = url.scheme() == "https";
-        let slot = if secure { &self.secure } else { &self.plain };
-        slot.get_or_init(|| self.build(secure)).as_ref().map_err(Fault::clone)
-    }
-
-    fn build(&self, secure: bool) -> Result<reqwest::Client, Fault> {
+    fn build(&self, route: Route) -> Result<reqwest::Client, Fault> {
         let builder = reqwest::Client::builder()
             .user_agent(concat!("pqfs/", env!("CARGO_PKG_VERSION")))
             // HTTP/2 would put every request on one connection, and object stores cap each connection's speed.
@@ -97,12 +109,27 @@ impl Client {
             .no_brotli()
             .no_zstd()
             .no_deflate();
-        let authorities = self.authorities.iter().cloned();
-        let builder = if secure { builder.tls_certs_merge(authorities) } else { builder.tls_certs_only(authorities) };
+        let secure_proxy = variable(&["http_proxy", "HTTP_PROXY"]).is_some_and(|proxy| proxy.starts_with("https:"));
+        let builder = match route {
+            Route::Direct => builder.tls_certs_only([]).no_proxy(),
+            Route::Plain if !secure_proxy => builder.tls_certs_only([]),
+            _ => builder
+                .tls_certs_merge(self.ca_bundle.as_deref().map(read_authorities).transpose()?.unwrap_or_default()),
+        };
         builder.build().map_err(|error| {
             let cause = format!("TLS cannot be set up ({})", root_cause(error));
             Fault::invalid(cause).advise("install ca-certificates or give --ca-bundle")
         })
+    }
+}
+
+/// Loopback, or one of the addresses at which clouds serve an instance's metadata.
+pub(super) fn is_this_machine(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_link_local(),
+        Some(Host::Ipv6(address)) => address.is_loopback() || address.segments().starts_with(&[0xfd00, 0xec2]),
+        Some(Host::Domain(name)) => matches!(name, "localhost" | "metadata.google.internal"),
+        None => false,
     }
 }
 
@@ -143,6 +170,19 @@ pub(super) fn secret(value: &str) -> Result<HeaderValue, Fault> {
         .map_err(|_| Fault::invalid("a credential holds a character that HTTP forbids, such as a line break"))?;
     value.set_sensitive(true);
     Ok(value)
+}
+
+pub(super) fn bearer(token: &str) -> Result<HeaderMap, Fault> {
+    Ok(HeaderMap::from_iter([(AUTHORIZATION, secret(&format!("Bearer {}", token.trim()))?)]))
+}
+
+/// A request in the form that `object_store`'s signers take.
+pub(super) fn signable(method: &Method, url: &Url, headers: HeaderMap) -> Result<HttpRequest, Fault> {
+    let mut request = HttpRequest::new(HttpRequestBody::empty());
+    *request.method_mut() = method.clone();
+    *request.uri_mut() = url.as_str().parse().map_err(|_| Fault::invalid("it has no valid URL"))?;
+    *request.headers_mut() = headers;
+    Ok(request)
 }
 
 pub(super) fn encode_component(text: &str) -> String {

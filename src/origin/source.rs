@@ -4,15 +4,23 @@
 //! percent-decoded.
 
 mod address;
+mod container;
+mod manifest;
+mod pattern;
+mod repository;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 pub(super) use address::Address;
+pub(super) use container::Container;
+pub(super) use repository::Repository;
 
 use super::Error;
 
@@ -37,8 +45,39 @@ pub(crate) struct Source {
 #[derive(Clone)]
 pub(super) enum Place {
     S3 { bucket: String },
+    Gcs { bucket: String },
+    Azure(Container),
+    Hub(Repository),
     Web(Address),
     Local,
+    Set(Names),
+}
+
+/// A folder that is made up of files named one by one.
+#[derive(Clone)]
+pub(super) enum Names {
+    Pattern(pattern::Pattern),
+    Manifest(PathBuf),
+}
+
+/// The files of a set, by their paths inside it.
+pub(super) type Members = BTreeMap<String, Source>;
+
+impl Names {
+    /// A source that holds no secret.
+    pub(super) fn url(&self) -> String {
+        match self {
+            Self::Pattern(pattern) => pattern.public_url(),
+            Self::Manifest(path) => path_url("manifest", path.to_string_lossy().trim_start_matches('/')),
+        }
+    }
+
+    pub(super) fn members(&self) -> Result<Members, Error> {
+        match self {
+            Self::Pattern(pattern) => pattern.members(),
+            Self::Manifest(path) => manifest::read(path),
+        }
+    }
 }
 
 impl Source {
@@ -52,17 +91,51 @@ impl Source {
                 let (bucket, key) = split_bucket(rest, "s3://BUCKET/PREFIX")?;
                 Self::new(Place::S3 { bucket }, key)
             }
-            "http" | "https" => {
-                let address = Address::parse(text)?;
-                let path = decode(address.path())?;
-                Self::new(Place::Web(address), &path)
+            "gs" | "gcs" => {
+                let (bucket, key) = split_bucket(rest, "gs://BUCKET/PREFIX")?;
+                Self::new(Place::Gcs { bucket }, key)
             }
+            "az" | "azure" | "abfs" | "abfss" | "wasb" | "wasbs" => {
+                let (container, key) = Container::parse(rest)?;
+                Self::new(Place::Azure(container), key)
+            }
+            "hf" => {
+                let (repository, key) = Repository::parse(rest)?;
+                Self::new(Place::Hub(repository), key)
+            }
+            "http" | "https" => match pattern::Pattern::parse(text)? {
+                Some(pattern) => Self::new(Place::Set(Names::Pattern(pattern)), ""),
+                None => Self::web(text),
+            },
             "file" => Self::new(Place::Local, &local_path(rest)?),
+            "manifest" => Self::from_manifest(&Path::new("/").join(local_path(rest)?)),
             other => Err(Error::invalid(format!("{other}:// is not a kind of source; {SCHEMES}"))),
         }
     }
 
+    /// The folder of the URLs that a file lists. The file is read when the origin is connected.
+    pub(crate) fn from_manifest(path: &Path) -> Result<Self, Error> {
+        let absolute = std::path::absolute(path).ok().filter(|path| path.to_str().is_some());
+        let absolute = absolute.ok_or_else(|| Error::invalid("the manifest's path is empty or not UTF-8"))?;
+        // The source's own spelling resolves `..` without the disk's help, which is wrong after a link.
+        let has_parents = absolute.components().any(|part| part == std::path::Component::ParentDir);
+        let path = if has_parents { absolute.canonicalize().unwrap_or(absolute) } else { absolute };
+        Self::new(Place::Set(Names::Manifest(path)), "")
+    }
+
+    fn web(url: &str) -> Result<Self, Error> {
+        let address = Address::parse(url)?;
+        let path = decode(address.path())?;
+        Self::new(Place::Web(address), &path)
+    }
+
     fn new(place: Place, path: &str) -> Result<Self, Error> {
+        // Taken as part of a key, a signature would be shown wherever the source is.
+        if path.split_once('?').is_some_and(|(_, query)| address::has_signature(query)) {
+            return Err(Error::invalid(
+                "only an http(s):// source can carry a signature; give credentials by variable",
+            ));
+        }
         let root = path.trim_matches('/');
         if root.split('/').any(|part| matches!(part, "." | "..")) {
             return Err(Error::invalid("the source has . or .. in its path; write the path in full"));
@@ -89,6 +162,10 @@ impl Place {
     pub(super) fn url(&self, key: &str) -> String {
         match self {
             Self::S3 { bucket } => format!("s3://{bucket}/{key}"),
+            Self::Gcs { bucket } => format!("gs://{bucket}/{key}"),
+            Self::Azure(container) => format!("{container}/{key}"),
+            Self::Hub(repository) => format!("{repository}/{key}"),
+            Self::Set(names) => names.url(),
             Self::Web(address) => address.public_url(key),
             Self::Local => path_url("file", key),
         }
@@ -130,13 +207,18 @@ fn not_a_url(text: &str) -> Error {
 
 fn split_bucket<'a>(rest: &'a str, form: &str) -> Result<(String, &'a str), Error> {
     let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-    let plain = bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._$".contains(c));
-    if !plain || bucket.len() > 255 || !bucket.contains(|c: char| c.is_ascii_alphanumeric()) {
+    if !is_plain_name(bucket) {
         return Err(Error::invalid(format!(
             "the source has no valid bucket name; write {form}, and give a server's address with --endpoint"
         )));
     }
     Ok((bucket.to_owned(), key))
+}
+
+/// Whether the name of a bucket, an account or a repository can go into a URL as it is.
+fn is_plain_name(name: &str) -> bool {
+    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-._$".contains(c));
+    plain && name.len() <= 255 && name.contains(|c: char| c.is_ascii_alphanumeric())
 }
 
 /// The absolute path in what follows `file://`, without the `.` and `..` that `file://$PWD/../data` brings.

@@ -8,8 +8,9 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 
 use super::fault::Fault;
+use super::http::Client;
 use super::source::Place;
-use super::{Depth, Entry, Error, Listed, Object, Options, Page, Source, http, local, s3, web};
+use super::{Depth, Entry, Error, Listed, Object, Options, Page, azure, gcs, hub, local, s3, set, web};
 
 /// How an origin's names behave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,16 +85,15 @@ pub(super) trait Store: Send + Sync {
     async fn renew(&self) {}
 }
 
-pub(super) async fn open(
-    source: &Source,
-    options: &Options,
-    http: &Arc<http::Client>,
-) -> Result<Arc<dyn Store>, Error> {
-    let http = Arc::clone(http);
-    Ok(match source.place() {
-        Place::S3 { bucket } => Arc::new(s3::S3::new(bucket, options, http).await?),
-        Place::Web(address) => Arc::new(web::Web::new(address, http)),
+pub(super) async fn open(place: &Place, options: &Options) -> Result<Arc<dyn Store>, Error> {
+    Ok(match place {
+        Place::S3 { bucket } => Arc::new(s3::S3::new(bucket, options).await?),
+        Place::Gcs { bucket } => Arc::new(gcs::Gcs::new(bucket, options)?),
+        Place::Azure(container) => Arc::new(azure::Azure::new(container, options)?),
+        Place::Hub(repository) => Arc::new(hub::Hub::new(repository, options)?),
+        Place::Web(address) => Arc::new(web::Web::new(address, Client::new(options)?)),
         Place::Local => Arc::new(local::Local::new(options.patience())),
+        Place::Set(names) => Arc::new(Box::pin(set::Set::new(names, options)).await?),
     })
 }
 

@@ -41,8 +41,24 @@ impl Downloads {
         Self { server, misjudges_conditions: AtomicBool::new(false), ledgers: Mutex::new(LruCache::unbounded()) }
     }
 
-    /// Describes an object from an object store's reply to HEAD, if that says enough.
-    pub(in crate::origin) fn describe(head: &Reply) -> Option<Object> {
+    /// Describes an object from an object store's reply to HEAD, or with a probe where that says too little: only a
+    /// reply with a body says why it refuses.
+    pub(in crate::origin) async fn stat_from_head<F>(
+        &self,
+        head: Reply,
+        get: impl Fn(HeaderMap) -> F,
+    ) -> Result<Object, Fault>
+    where
+        F: Future<Output = Result<Reply, Fault>>,
+    {
+        match Self::describe(&head) {
+            Some(object) => Ok(object),
+            None if matches!(head.status(), 404 | 429 | 500 | 502..) => Err(head.fault().await),
+            None => self.stat(get(Self::probe_headers()).await?, get).await,
+        }
+    }
+
+    fn describe(head: &Reply) -> Option<Object> {
         let len = head.length().filter(|_| head.is_success())?;
         let stamp = Stamp::of(head);
         Some(Object { len, modified: stamp.modified(), version: stamp.version(len, true)?, ranged: true })

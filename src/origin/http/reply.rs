@@ -6,11 +6,13 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use reqwest::Response;
+use reqwest::header::HeaderMap;
+use serde::de::DeserializeOwned;
 use url::Url;
 
 use crate::origin::fault::{Class, Fault};
 use crate::origin::store::Pieces;
-use crate::origin::xml;
+use crate::origin::{ErrorKind, xml};
 
 /// Error documents are a few hundred bytes; reading this much keeps the connection for an HTML error page too.
 const ERROR_BODY_LIMIT: usize = 64 * 1024;
@@ -50,6 +52,10 @@ impl Reply {
         Some(value.trim()).filter(|value| !value.is_empty())
     }
 
+    pub(in crate::origin) fn headers(&self) -> &HeaderMap {
+        self.response.headers()
+    }
+
     pub(in crate::origin) fn is_html(&self) -> bool {
         self.header("content-type").is_some_and(|kind| kind.to_ascii_lowercase().contains("html"))
     }
@@ -80,7 +86,10 @@ impl Reply {
     pub(in crate::origin) async fn alive(self) -> Result<(), Fault> {
         match self.class() {
             Class::Failing | Class::Throttled(_) => Err(self.fault().await),
-            _ => Ok(()),
+            _ => {
+                self.discard().await;
+                Ok(())
+            }
         }
     }
 
@@ -88,8 +97,8 @@ impl Reply {
     pub(in crate::origin) async fn fault(self) -> Fault {
         let (status, mut class) = (self.response.status(), self.class());
         let named = self.header("x-ms-error-code").or(self.header("x-error-code")).map(str::to_owned);
-        let code = xml::error_code(&self.discard().await).or(named);
-        let code = code.filter(|code| code.len() <= 64 && code.chars().all(|c| c.is_ascii_alphabetic()));
+        let code = error_code(&self.discard().await).or(named);
+        let code = code.filter(|code| code.len() <= 64 && code.chars().all(|c| c.is_ascii_alphabetic() || c == '_'));
         match (status.as_u16(), code.as_deref()) {
             (400, Some("ExpiredToken" | "InvalidToken" | "TokenRefreshRequired")) => class = Class::Refused,
             (400, Some("RequestTimeout")) => class = Class::Failing,
@@ -107,10 +116,10 @@ impl Reply {
     fn class(&self) -> Class {
         match self.status() {
             401 | 403 => Class::Refused,
-            404 | 410 => Class::Final(crate::origin::ErrorKind::NotFound),
+            404 | 410 => Class::Final(ErrorKind::NotFound),
             429 => Class::Throttled(self.pause()),
             408 | 500 | 502..=504 | 506.. => self.pause().map_or(Class::Failing, |wait| Class::Throttled(Some(wait))),
-            _ => Class::Final(crate::origin::ErrorKind::Invalid),
+            _ => Class::Final(ErrorKind::Invalid),
         }
     }
 
@@ -139,6 +148,11 @@ impl Reply {
         self.success().await?.bytes("listing page", LISTING_LIMIT).await
     }
 
+    pub(in crate::origin) async fn json<T: DeserializeOwned>(self) -> Result<T, Fault> {
+        let garbled = |_| Fault::garbled("the reply is not the JSON that was expected; check the endpoint");
+        serde_json::from_slice(&self.listing().await?).map_err(garbled)
+    }
+
     pub(in crate::origin) async fn bytes(mut self, what: &str, limit: usize) -> Result<Vec<u8>, Fault> {
         let too_long = || Fault::invalid(format!("the {what} is larger than the limit of {} MiB", limit >> 20));
         if self.response.content_length().is_some_and(|length| length > limit as u64) {
@@ -164,4 +178,10 @@ impl Reply {
     pub(super) fn pieces(self) -> Pieces {
         stream::try_unfold(self, |mut reply| async { Ok(reply.piece().await?.map(|piece| (piece, reply))) }).boxed()
     }
+}
+
+/// The code in an error document of S3, Azure, Google or OAuth.
+fn error_code(body: &[u8]) -> Option<String> {
+    let Ok(json) = serde_json::from_slice::<serde_json::Value>(body) else { return xml::error_code(body) };
+    ["/error/errors/0/reason", "/error"].iter().find_map(|path| json.pointer(path)?.as_str()).map(str::to_owned)
 }

@@ -19,6 +19,8 @@ pub(super) enum Validator<'a> {
     Weak,
     /// `once:RANDOM`: the server gave nothing to go by.
     Missing,
+    /// `generation:NUMBER`, which the store puts in the URL.
+    Generation(&'a str),
     /// Checked by the store itself, or fixed by the URL.
     Foreign,
 }
@@ -29,6 +31,7 @@ impl<'a> Validator<'a> {
             Some(("etag", tag)) => Self::Strong(tag),
             Some(("weak", _)) => Self::Weak,
             Some(("once", _)) => Self::Missing,
+            Some(("generation", number)) => Self::Generation(number),
             _ => Self::Foreign,
         }
     }
@@ -50,6 +53,7 @@ impl<'a> Validator<'a> {
         match self {
             Self::Strong(wanted) => tag(reply).map(|(tag, _)| tag == wanted),
             Self::Weak => Stamp::of(reply).version(object.len, false).map(|version| version == object.version),
+            Self::Generation(wanted) => Some(reply.header("x-goog-generation").is_none_or(|sent| sent == wanted)),
             Self::Missing | Self::Foreign => Some(true),
         }
     }

@@ -75,6 +75,11 @@ impl Address {
     }
 }
 
+pub(super) fn has_signature(query: &str) -> bool {
+    let mut names = query.split('&').filter_map(|pair| pair.split_once('=')).map(|(name, _)| name.to_lowercase());
+    names.any(|name| name == "sig" || name.ends_with("signature"))
+}
+
 /// A query less its signature, with the question mark, or empty.
 pub(super) fn public_query(query: &str) -> String {
     let name = |pair: &str| percent_decode_str(pair.split('=').next().unwrap_or("")).decode_utf8_lossy().to_lowercase();
