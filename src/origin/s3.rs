@@ -54,15 +54,12 @@ impl S3 {
         })
     }
 
-    /// The bucket's URL. A name with dots cannot be part of the host, since the certificate would not cover it.
     fn base(&self, region: &str) -> String {
-        let (bucket, domain) = (&self.bucket, domain(region));
-        let fits_host = bucket.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+        let bucket = &self.bucket;
         match &self.endpoint {
             Some(endpoint) if self.virtual_hosts => endpoint.replacen("://", &format!("://{bucket}."), 1),
             Some(endpoint) => format!("{endpoint}/{bucket}"),
-            None if fits_host => format!("https://{bucket}.s3.{region}.{domain}"),
-            None => format!("https://s3.{region}.{domain}/{bucket}"),
+            None => aws_url(bucket, region),
         }
     }
 
@@ -171,6 +168,28 @@ impl Store for S3 {
     }
 }
 
+/// A name with dots cannot be part of the host, since the certificate would not cover it.
+fn aws_url(bucket: &str, region: &str) -> String {
+    let (fits_host, domain) = (bucket.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')), domain(region));
+    if fits_host {
+        format!("https://{bucket}.s3.{region}.{domain}")
+    } else {
+        format!("https://s3.{region}.{domain}/{bucket}")
+    }
+}
+
 fn domain(region: &str) -> &'static str {
     if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bucket_at_aws_is_part_of_the_host_where_its_name_allows() {
+        assert_eq!(aws_url("lake", "eu-west-1"), "https://lake.s3.eu-west-1.amazonaws.com");
+        assert_eq!(aws_url("my.lake", "cn-north-1"), "https://s3.cn-north-1.amazonaws.com.cn/my.lake");
+        assert!(!is_region("example.com/"));
+    }
 }

@@ -108,7 +108,7 @@ impl Store for Web {
         if key.is_empty() {
             return Ok(Entry::Folder);
         }
-        let probe = self.resolve(key, Downloads::probe_headers()).await?;
+        let mut probe = self.resolve(key, Downloads::probe_headers()).await?;
         if probe.location()?.is_some() {
             probe.discard().await;
             return Ok(Entry::Folder);
@@ -117,6 +117,13 @@ impl Store for Web {
             // A link such as `latest` leads to a folder, and some sites send every unknown name to their home page.
             let is_home = probe.url().path() == "/";
             return if is_home { Err(Fault::not_found("it leads to the home page")) } else { Ok(Entry::Folder) };
+        }
+        if probe.status() == 200 && probe.is_html() && key.ends_with(".parquet") {
+            // A login form or a file viewer would otherwise be shown as the file. Only the bytes tell it from a bad label.
+            if probe.piece().await?.is_some_and(|first| first.trim_ascii_start().starts_with(b"<")) {
+                return Err(Fault::invalid("the server sent a web page in its place; use the URL of the raw file"));
+            }
+            probe = self.resolve(key, Downloads::probe_headers()).await?;
         }
         let object = self.downloads.stat(probe, |headers| self.fetch(key, headers)).await.map_err(advise)?;
         Ok(Entry::File(Some(object)))

@@ -94,3 +94,46 @@ impl Audit {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    fn pieces(body: &[u8], size: usize) -> Pieces {
+        stream::iter(body.chunks(size).map(|piece| Ok(Bytes::copy_from_slice(piece))).collect::<Vec<_>>()).boxed()
+    }
+
+    /// How many bytes get through, and whether all went well.
+    fn pass(ledger: &Ledger, body: &[u8], size: usize, len: u64) -> (usize, bool) {
+        let mut guarded = ledger.guard(pieces(body, size), len);
+        let mut passed = Vec::new();
+        loop {
+            match guarded.try_next().now_or_never().unwrap() {
+                Ok(Some(piece)) => passed.extend(piece),
+                outcome => {
+                    assert_eq!(passed, body[..passed.len()]);
+                    return (passed.len(), outcome.is_ok());
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_body_that_differs_stops_before_the_difference() {
+        let (ledger, mut body) = (Ledger::default(), vec![7; 200_000]);
+        assert_eq!(pass(&ledger, &body[..150_000], 999, 200_000), (131_072, true));
+        assert_eq!(pass(&ledger, &body, 70_000, 200_000), (200_000, true));
+        body[199_999] = 8;
+        assert_eq!(pass(&ledger, &body, 1000, 200_000), (196_608, false));
+    }
+
+    #[test]
+    fn a_measured_body_is_recorded_to_its_last_byte() {
+        let ledger = Ledger::default();
+        assert_eq!(ledger.measure(pieces(b"abc", 2), 3).now_or_never().unwrap().unwrap(), Some(3));
+        assert_eq!((pass(&ledger, b"abd", 1, 3), pass(&ledger, b"abc", 1, 3)), ((0, false), (3, true)));
+        assert_eq!(Ledger::default().measure(pieces(b"abcd", 2), 3).now_or_never().unwrap().unwrap(), None);
+    }
+}

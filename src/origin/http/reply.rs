@@ -101,6 +101,7 @@ impl Reply {
         let code = code.filter(|code| code.len() <= 64 && code.chars().all(|c| c.is_ascii_alphabetic() || c == '_'));
         match (status.as_u16(), code.as_deref()) {
             (400, Some("ExpiredToken" | "InvalidToken" | "TokenRefreshRequired")) => class = Class::Refused,
+            (409, Some("PublicAccessNotPermitted")) => class = Class::Refused,
             (400, Some("RequestTimeout")) => class = Class::Failing,
             _ => {}
         }
@@ -168,7 +169,7 @@ impl Reply {
         Ok(body)
     }
 
-    pub(super) async fn piece(&mut self) -> Result<Option<Bytes>, Fault> {
+    pub(in crate::origin) async fn piece(&mut self) -> Result<Option<Bytes>, Fault> {
         match tokio::time::timeout(self.timeout, self.response.chunk()).await {
             Ok(piece) => piece.map_err(super::transport_fault),
             Err(_) => Err(Fault::silent(self.timeout)),

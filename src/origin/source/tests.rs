@@ -64,3 +64,20 @@ fn bad_sources_say_what_to_write_and_keep_secrets() {
         assert!(message.contains(advice) && !message.contains("hush"), "{message}");
     }
 }
+
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(0),
+        failure_persistence: None,
+        ..proptest::test_runner::Config::with_cases(800)
+    })]
+
+    #[test]
+    fn whatever_parses_prints_as_the_same_source(
+        text in r"(s3|gs|az|hf|http|file|manifest)://(h/|/|a/b)(a|é|1|/|/|\.|\.\.|%|%2F|%25|%7B|\{|\}|,|\{1,2\}|\?|#|@|:| |\\){0,8}",
+    ) {
+        if Source::parse(&text).is_ok() {
+            parsed(&text);
+        }
+    }
+}
