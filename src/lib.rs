@@ -3,3 +3,5 @@
 mod layout;
 mod origin;
 mod predict;
+mod sys;
+mod mirror;

@@ -1,0 +1,73 @@
+//! Which object a mirror holds, the name that follows from that, and the sidecar's header that records it.
+
+use std::fmt;
+
+use crc_fast::crc32_iscsi as crc32c;
+use ring::digest::{SHA256, digest};
+
+use super::frame::{self, Unreadable};
+
+const MAGIC: &[u8; 8] = b"PQFSMIRR";
+
+/// The part of the sidecar that is set aside for the header. All but its first page is usually a hole.
+pub(super) const HEADER_BYTES: usize = 16 * 1024;
+
+/// One version of one remote object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Identity {
+    /// The endpoint and bucket, or the like, free of secrets.
+    pub(crate) scope: String,
+    pub(crate) key: String,
+    pub(crate) version: String,
+    pub(crate) len: u64,
+}
+
+impl Identity {
+    pub(crate) fn name(&self) -> Name {
+        let mut name = [0; 16];
+        name.copy_from_slice(&digest(&SHA256, &self.body()).as_ref()[..16]);
+        Name(u128::from_be_bytes(name))
+    }
+
+    pub(super) fn header(&self) -> Vec<u8> {
+        frame::seal(MAGIC, &self.body())
+    }
+
+    pub(crate) fn from_header(bytes: &[u8]) -> Result<Self, Unreadable> {
+        let mut body = frame::open(MAGIC, bytes)?;
+        let mut read = || {
+            let len = body.u64().filter(|&len| i64::try_from(len).is_ok())?;
+            Some(Self { len, scope: body.text()?.into(), key: body.text()?.into(), version: body.text()?.into() })
+        };
+        read().ok_or(Unreadable::Damaged)
+    }
+
+    fn body(&self) -> Vec<u8> {
+        let mut bytes = self.len.to_le_bytes().to_vec();
+        for text in [&self.scope, &self.key, &self.version] {
+            frame::put_text(&mut bytes, text);
+        }
+        bytes
+    }
+}
+
+/// A mirror's file name: a hash of its identity, so that no remote name becomes a local path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Name(u128);
+
+impl Name {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        u128::from_str_radix(text, 16).ok().map(Self).filter(|name| name.to_string() == text)
+    }
+
+    /// The checksum of the page or sidecar block with this number. Bytes from another version or place do not match.
+    pub(super) fn sum(self, number: u64, bytes: &[u8]) -> u32 {
+        crc32c(bytes) ^ self.0 as u32 ^ number as u32
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
