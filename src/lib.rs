@@ -5,3 +5,4 @@ mod origin;
 mod predict;
 mod sys;
 mod mirror;
+mod cache;

@@ -1,0 +1,148 @@
+//! The background thread: once a second, and at once when space runs short, it commits, records and evicts.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::thread::Thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+
+use super::catalog::{self, millis};
+use super::listings::Unsaved;
+use super::{Cache, Cached, extents};
+use crate::mirror::Identity;
+
+const TICK: Duration = Duration::from_secs(1);
+
+/// Mirrors committed together. It stays under the number whose files can be open at once.
+const BATCH: usize = 128;
+
+#[derive(Default)]
+pub(super) struct Janitor {
+    thread: OnceLock<Thread>,
+    pressed: AtomicBool,
+    mirrors: Mutex<Vec<Arc<Cached>>>,
+    pub(super) listings: Mutex<Vec<Unsaved>>,
+    /// Held through a flush, so that one that returns has left nothing half done in another thread.
+    flushing: Mutex<()>,
+    /// Evicted since the protected classes were last cut to their shares.
+    pub(super) evicted: Mutex<Option<u64>>,
+}
+
+impl Janitor {
+    pub(super) fn enqueue(&self, mirror: Arc<Cached>) {
+        self.mirrors.lock().push(mirror);
+    }
+
+    /// Asks for an eviction now.
+    pub(super) fn press(&self) {
+        if !self.pressed.swap(true, Relaxed)
+            && let Some(thread) = self.thread.get()
+        {
+            thread.unpark();
+        }
+    }
+}
+
+pub(super) fn start(cache: &Arc<Cache>) -> io::Result<()> {
+    let weak = Arc::downgrade(cache);
+    let thread = std::thread::Builder::new().name("janitor".into()).spawn(move || {
+        let (mut reconciler, mut started) = (None::<std::thread::JoinHandle<()>>, None::<Instant>);
+        while let Some(cache) = weak.upgrade() {
+            let pressed = cache.janitor.pressed.swap(false, Relaxed);
+            cache.flush();
+            let record = cache.space.record();
+            if pressed || record.as_ref().is_some_and(|record| record.settled > cache.cap()) {
+                cache.make_room();
+            }
+            let idle = reconciler.as_ref().is_none_or(|thread| thread.is_finished())
+                && started.is_none_or(|at| at.elapsed() > TICK);
+            if idle && record.is_some_and(|record| record.orphaned > 0) {
+                let cache = cache.clone();
+                reconciler = std::thread::Builder::new()
+                    .name("reconcile".into())
+                    .spawn(move || cache.reconcile_if_needed())
+                    .ok();
+                started = Some(Instant::now());
+            }
+            drop(cache);
+            std::thread::park_timeout(TICK);
+        }
+    })?;
+    cache.janitor.thread.get_or_init(|| thread.thread().clone());
+    Ok(())
+}
+
+impl Cache {
+    /// Commits all that this process has stored, and saves its listings. It blocks while the disk syncs.
+    pub(crate) fn flush(self: &Arc<Self>) {
+        let _flushing = self.janitor.flushing.lock();
+        let mirrors = std::mem::take(&mut *self.janitor.mirrors.lock());
+        for batch in mirrors.chunks(BATCH) {
+            if let Err(error) = self.commit(batch) {
+                self.space.fail(&error);
+            }
+        }
+        let listings = std::mem::take(&mut *self.janitor.listings.lock());
+        if let Err(error) = self.save_listings(&listings) {
+            self.space.fail(&error);
+        }
+    }
+
+    fn commit(self: &Arc<Self>, batch: &[Arc<Cached>]) -> io::Result<()> {
+        let notes: Vec<_> = batch.iter().map(|cached| cached.take_notes()).collect();
+        let written =
+            || batch.iter().zip(&notes).filter(|(_, notes)| notes.spent > 0).map(|(cached, _)| &cached.mirror);
+        written().for_each(|mirror| mirror.start_commit());
+        written().filter_map(|mirror| mirror.commit().err()).for_each(|error| self.space.fail(&error));
+        let uses: Vec<_> = batch.iter().zip(&notes).map(|(cached, notes)| cached.uses(notes)).collect();
+        let (now, spent): (_, u64) = (millis(SystemTime::now()), notes.iter().map(|notes| notes.spent).sum());
+        let mut unpublished = Some(spent);
+        let replaced = self.catalog.write(|db| {
+            let mut replaced = Vec::new();
+            for ((cached, notes), uses) in batch.iter().zip(&notes).zip(&uses) {
+                let Some(id) = self.measure(db, cached.identity())? else { continue };
+                extents::record(db, id, uses, now)?;
+                // The origin has just served this version, so the others are past.
+                if notes.spent > 0 {
+                    let Identity { scope, key, .. } = cached.identity();
+                    replaced.extend(
+                        extents::mirrors_between(db, scope, key, key, now)?
+                            .into_iter()
+                            .filter(|other| other != cached.identity()),
+                    );
+                }
+            }
+            self.publish(db, unpublished.take().unwrap_or(0))?;
+            Ok(replaced)
+        });
+        if replaced.is_err() && spent > 0 {
+            // The bytes are on disk and in no row. They stay counted until the mirrors can be measured.
+            self.space.doubt(spent)?;
+            self.space.settle(unpublished.unwrap_or(0), |total| total)?;
+        }
+        self.reclaim(&replaced?)
+    }
+
+    /// Brings a mirror's row in line with its files, and returns the row's number if there are any.
+    pub(super) fn measure(&self, db: &Connection, identity: &Identity) -> catalog::Result<Option<i64>> {
+        let name = identity.name();
+        match crate::mirror::Files::disk_bytes(&self.path_of(name)) {
+            0 => extents::drop_mirror(db, &name.to_string()).map(|()| None),
+            disk => extents::put_mirror(db, identity, disk, millis(SystemTime::now())).map(Some),
+        }
+    }
+
+    /// Copies the catalog's total to the ledger. It runs inside the transaction, so that totals arrive in order.
+    pub(super) fn publish(&self, db: &Connection, written: u64) -> catalog::Result<()> {
+        let (mirrors, complete) = extents::totals(db)?;
+        let total = mirrors + self.catalog.disk_bytes();
+        let settled = self.space.settle(written, |before| if complete { total } else { total.max(before + written) });
+        if let Err(error) = settled.and_then(|()| if complete { Ok(()) } else { self.space.doubt(0) }) {
+            self.space.fail(&error);
+        }
+        Ok(())
+    }
+}
