@@ -6,3 +6,4 @@ mod predict;
 mod sys;
 mod mirror;
 mod cache;
+mod tree;

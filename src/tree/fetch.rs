@@ -1,0 +1,253 @@
+//! Asks the origin for listings and names, once however many callers wait, and falls back on what was saved.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+
+use super::listing::{Listing, Row, is_nameable};
+use super::{BRIEF, Tree, prefix_of, split};
+use crate::origin::{Depth, Entry, Error, ErrorKind, Page};
+
+/// How long held data waits for a silent origin before the saved listing is served.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Some 300 MB of memory. An origin that lists without end is refused at one of these two.
+const MAX_NAMES: usize = 2_000_000;
+const MAX_PAGES: usize = 5_000;
+
+pub(super) const PAGE_KEYS: usize = 1000;
+
+type Answer = Result<Arc<Listing>, Error>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Request {
+    FirstPage(String),
+    Whole(String),
+    Name(String),
+}
+
+impl Request {
+    pub(super) fn name(&self) -> &str {
+        let (Self::FirstPage(name) | Self::Whole(name) | Self::Name(name)) = self;
+        name
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Pending {
+    began: Instant,
+    pub(super) answer: Shared<BoxFuture<'static, Answer>>,
+}
+
+impl Tree {
+    /// Starts a request unless it is under way. It runs to its end even if nobody waits.
+    pub(super) fn ask(self: &Arc<Self>, request: Request) -> Pending {
+        let (mut memory, began) = (self.memory.lock(), Instant::now());
+        if memory.pending.is_empty() {
+            memory.silent_since = began;
+        }
+        let start = |request: &Request| {
+            let (tree, request) = (self.clone(), request.clone());
+            let task = self.runtime.spawn(async move {
+                let answer = tree.perform(&request).await;
+                let mut memory = tree.memory.lock();
+                if memory.pending.get(&request).is_some_and(|pending| pending.began == began) {
+                    memory.pending.remove(&request);
+                }
+                if !answer.as_ref().is_err_and(|error| error.kind == ErrorKind::Unreachable) {
+                    memory.silent_since = Instant::now();
+                }
+                answer
+            });
+            let stopped = |_| Err(Error::new(ErrorKind::Unreachable, "pqfs is stopping"));
+            Pending { began, answer: task.map(move |joined| joined.unwrap_or_else(stopped)).boxed().shared() }
+        };
+        memory.pending.entry(request).or_insert_with_key(start).clone()
+    }
+
+    /// The origin's answer, or what was saved while there is none.
+    pub(super) async fn obtain(self: &Arc<Self>, request: Request) -> Answer {
+        let pending = self.ask(request.clone());
+        match &request {
+            Request::Name(key) => self.or_saved(pending, || self.saved_name(key)).await,
+            Request::Whole(prefix) => {
+                self.or_saved(pending, || self.saved(prefix).map(|saved| saved.map(|(_, listing)| listing))).await
+            }
+            // The source itself, which exists if anything at all is saved of it.
+            Request::FirstPage(prefix) => self.or_saved(pending, || self.saved_folder(prefix)).await,
+        }
+    }
+
+    pub(super) async fn or_saved<F>(&self, pending: Pending, saved: impl Fn() -> F) -> Answer
+    where
+        F: Future<Output = Option<Arc<Listing>>>,
+    {
+        let Pending { began, mut answer } = pending;
+        // An origin that is silent to all costs the patience once, and not once for each folder.
+        let silent = async {
+            let deadline = || self.memory.lock().silent_since + PATIENCE;
+            while deadline() > Instant::now() && (began.elapsed() < PATIENCE || self.is_paging(began)) {
+                tokio::time::sleep_until(deadline().min(Instant::now() + PATIENCE / 8).into()).await;
+            }
+        };
+        let answer = tokio::select! {
+            biased;
+            answer = &mut answer => answer,
+            () = silent => match saved().await {
+                Some(listing) => return Ok(listing),
+                None => answer.await,
+            },
+        };
+        match answer {
+            Err(error) if error.kind == ErrorKind::Unreachable => saved().await.ok_or(error),
+            answer => answer,
+        }
+    }
+
+    /// Whether the request that began then is a long listing whose pages keep coming.
+    fn is_paging(&self, began: Instant) -> bool {
+        let memory = self.memory.lock();
+        let whole = memory
+            .pending
+            .iter()
+            .find(|(request, pending)| matches!(request, Request::Whole(_)) && pending.began == began);
+        whole.is_some_and(|(request, _)| memory.paging.get(request.name()).is_some_and(|at| at.elapsed() < PATIENCE))
+    }
+
+    fn perform<'a>(self: &'a Arc<Self>, request: &'a Request) -> BoxFuture<'a, Answer> {
+        match request {
+            Request::FirstPage(prefix) => self.first_page(prefix).boxed(),
+            Request::Whole(prefix) => self.whole(prefix).boxed(),
+            Request::Name(key) => self.name(key).boxed(),
+        }
+    }
+
+    async fn first_page(self: &Arc<Self>, prefix: &str) -> Answer {
+        let (asked, traits) = (Some(Instant::now()), self.origin.traits());
+        let listing = match self.origin.list(prefix, Depth::Folder, None, PAGE_KEYS).await {
+            Ok(Page { entries, next: None }) if entries.is_empty() && traits.implicit_folders && !prefix.is_empty() => {
+                return Err(self.absent(prefix));
+            }
+            Ok(mut page) => {
+                let next = page.next.take();
+                let mut listing = Listing::new(self.rows(prefix, page).collect(), asked, !traits.open_names);
+                listing.next = next;
+                listing
+            }
+            Err(error)
+                if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Denied) && self.may_lack_index(prefix) =>
+            {
+                let mut listing = Listing::new(Vec::new(), asked, false);
+                listing.unlisted = Some(error);
+                listing
+            }
+            Err(error) => return Err(error),
+        };
+        let listing = self.keep(prefix, listing);
+        if listing.rows().iter().any(|(_, entry)| *entry == Entry::Folder) {
+            self.start_walk(prefix);
+        }
+        Ok(listing)
+    }
+
+    /// A web source written as a folder need not have an index page, and then neither need the folders below it.
+    fn may_lack_index(&self, prefix: &str) -> bool {
+        let top = prefix_of(self.origin.root());
+        let top_is_unlisted = || self.memory.lock().get(&top).is_some_and(|listing| listing.unlisted.is_some());
+        self.origin.traits().open_names
+            && self.origin.shape() == crate::origin::Shape::Folder
+            && (prefix == top || top_is_unlisted())
+    }
+
+    async fn whole(self: &Arc<Self>, prefix: &str) -> Answer {
+        let recent = self
+            .memory
+            .lock()
+            .get(prefix)
+            .filter(|known| !known.is_whole() && known.age().is_some_and(|age| age < BRIEF));
+        let first = match recent {
+            Some(first) => first,
+            None => self.ask(Request::FirstPage(prefix.into())).answer.await?,
+        };
+        if first.is_whole() {
+            return Ok(first);
+        }
+        let rows = self.later_pages(prefix, &first).await;
+        self.memory.lock().paging.remove(prefix);
+        let listing = Listing::new(rows?, first.asked, first.exhaustive);
+        Ok(self.keep(prefix, listing))
+    }
+
+    async fn later_pages(&self, prefix: &str, first: &Listing) -> Result<Vec<Row>, Error> {
+        let (mut rows, mut next, mut seen) = (first.rows().to_vec(), first.next.clone(), HashSet::new());
+        while let Some(cursor) = next {
+            self.memory.lock().heard(prefix);
+            if rows.len() > MAX_NAMES || seen.len() == MAX_PAGES || !seen.insert(cursor.clone()) {
+                let url = self.origin.url(prefix);
+                let limits =
+                    format!("it repeats itself or is over the limit of {MAX_NAMES} names or {MAX_PAGES} pages");
+                return Err(Error::new(
+                    ErrorKind::Invalid,
+                    format!("cannot list {url}: {limits}; its files still open by name"),
+                ));
+            }
+            let mut page = self.origin.list(prefix, Depth::Folder, Some(&cursor), PAGE_KEYS).await?;
+            next = page.next.take();
+            rows.extend(self.rows(prefix, page));
+        }
+        Ok(rows)
+    }
+
+    fn rows<'a>(&'a self, prefix: &'a str, page: Page) -> impl Iterator<Item = Row> + 'a {
+        page.entries.into_iter().filter_map(move |listed| {
+            if !is_nameable(&listed.name) && !listed.name.is_empty() {
+                tracing::warn!("hiding {:?} in {}, as no path can name it", listed.name, self.origin.url(prefix));
+            }
+            is_nameable(&listed.name).then(|| (listed.name.into(), listed.entry))
+        })
+    }
+
+    async fn name(self: &Arc<Self>, key: &str) -> Answer {
+        let (asked, traits, (prefix, name)) = (Some(Instant::now()), self.origin.traits(), split(key));
+        let as_folder = || async {
+            self.ask(Request::FirstPage(prefix_of(key))).answer.await.map(|listing| listing.unlisted.is_none())
+        };
+        let (stat, folder) = if traits.implicit_folders {
+            let (stat, folder) = tokio::join!(self.origin.stat(key), as_folder());
+            (stat, Some(folder))
+        } else {
+            let stat = self.origin.stat(key).await;
+            // Not every web server redirects a folder's name to the name with a slash.
+            let maybe = traits.open_names
+                && !name.contains('.')
+                && stat.as_ref().is_err_and(|error| error.kind == ErrorKind::NotFound);
+            (stat, if maybe { Some(as_folder().await) } else { None })
+        };
+        // With no index pages there is no telling, so names that look like partitions are taken for folders.
+        let partition = name.contains('=') || name.bytes().all(|byte| byte.is_ascii_digit());
+        let entry = match (stat, folder) {
+            (_, Some(Ok(true))) => Some(Entry::Folder),
+            (Ok(entry), _) => Some(entry),
+            (Err(_), Some(Ok(false))) if partition => Some(Entry::Folder),
+            (Err(error), _) if error.kind != ErrorKind::NotFound => return Err(error),
+            (_, Some(Err(error))) if matches!(error.kind, ErrorKind::Unreachable | ErrorKind::Invalid) => {
+                return Err(error);
+            }
+            // For the source itself, the listing's error can tell a missing bucket from a missing key.
+            (_, Some(Err(error))) if key == self.origin.root() && traits.implicit_folders => return Err(error),
+            _ => None,
+        };
+        let listing = Arc::new(Listing::of_name(entry, asked));
+        let mut memory = self.memory.lock();
+        let listed_as_absent = memory
+            .get(prefix)
+            .is_some_and(|parent| parent.exhaustive && parent.is_whole() && parent.get(name).is_none());
+        if memory.put(key, &listing) && !(listing.rows().is_empty() && listed_as_absent) {
+            self.save(key, &listing);
+        }
+        Ok(listing)
+    }
+}
