@@ -7,3 +7,4 @@ mod sys;
 mod mirror;
 mod cache;
 mod tree;
+mod pager;
