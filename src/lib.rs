@@ -1,10 +1,15 @@
 //! Remote Parquet files as local files, fetched column chunk by column chunk.
 
+mod cache;
+mod cli;
+mod fs;
 mod layout;
+mod mirror;
 mod origin;
+mod pager;
 mod predict;
 mod sys;
-mod mirror;
-mod cache;
 mod tree;
-mod pager;
+
+#[doc(hidden)]
+pub use cli::main as run_command_line;

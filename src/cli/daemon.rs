@@ -1,0 +1,90 @@
+//! Going to the background, and telling whoever started us that the mount is ready.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, PipeWriter, Read, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, setsid};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
+/// A log in the cache is cut at this size, and one older part is kept.
+const LOG_BYTES: u64 = 1 << 20;
+
+pub(super) enum Forked {
+    /// The child is ready, or has failed and said why.
+    Parent(ExitCode),
+    Child(Starting),
+}
+
+/// The child, while it still shares the terminal, so that its errors and Ctrl-C work as in any command.
+pub(super) struct Starting(PipeWriter);
+
+pub(super) fn fork() -> io::Result<Forked> {
+    let (mut from_child, to_parent) = io::pipe()?;
+    let Some(child) = crate::sys::fork()? else { return Ok(Forked::Child(Starting(to_parent))) };
+    drop(to_parent);
+    if from_child.read_exact(&mut [0]).is_ok() {
+        return Ok(Forked::Parent(ExitCode::SUCCESS));
+    }
+    match waitpid(child, None)? {
+        WaitStatus::Exited(_, status @ 1..) => Ok(Forked::Parent(ExitCode::from(status as u8))),
+        status => Err(io::Error::other(format!("the mount's process ended before it was ready ({status:?})"))),
+    }
+}
+
+impl Starting {
+    /// Leaves the terminal and lets the parent return. From here on, what is logged goes to `log`.
+    pub(super) fn detach(mut self, log: Option<&File>) -> io::Result<()> {
+        let nothing = OpenOptions::new().read(true).write(true).open("/dev/null")?;
+        setsid()?;
+        std::env::set_current_dir("/")?;
+        dup2_stdin(&nothing)?;
+        dup2_stdout(&nothing)?;
+        dup2_stderr(log.unwrap_or(&nothing))?;
+        self.0.write_all(&[0])
+    }
+}
+
+/// `CACHE/logs/mnt-lake.log` for a mount at `/mnt/lake`.
+pub(super) fn default_log(cache: &Path, point: &Path) -> PathBuf {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'_').remove(b'.').remove(b'-');
+    let name =
+        percent_encode(point.as_os_str().as_bytes(), ESCAPED).to_string().trim_start_matches('/').replace('/', "-");
+    cache.join("logs").join(format!("{}.log", &name[name.len().saturating_sub(200)..]))
+}
+
+pub(super) fn open_log(path: &Path) -> io::Result<File> {
+    let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
+    file.map_err(|error| io::Error::new(error.kind(), format!("cannot write the log {}: {error}", path.display())))
+}
+
+/// Keeps a log from growing without end.
+pub(super) async fn rotate(path: PathBuf, log: File) {
+    loop {
+        if log.metadata().is_ok_and(|meta| meta.len() > LOG_BYTES) {
+            // If the disk has no room for the copy, that is all the more reason to cut.
+            let _ = std::fs::copy(&path, path.with_extension("log.1"));
+            let _ = log.set_len(0);
+        }
+        tokio::time::sleep(Duration::from_secs(60)).await;
+    }
+}
+
+/// Tells systemd of a change of state, if it is listening.
+pub(super) fn notify(state: &str) {
+    let Some(socket) = std::env::var_os("NOTIFY_SOCKET") else { return };
+    let address = match socket.as_bytes().strip_prefix(b"@") {
+        Some(name) => SocketAddr::from_abstract_name(name),
+        None => SocketAddr::from_pathname(&socket),
+    };
+    if let Err(error) = address.and_then(|address| UnixDatagram::unbound()?.send_to_addr(state.as_bytes(), &address)) {
+        tracing::warn!("cannot notify systemd: {error}");
+    }
+}

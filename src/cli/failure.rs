@@ -1,0 +1,61 @@
+//! How a command fails: with one line, and exit status 1, or 2 for a wrong call.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+
+#[derive(Debug)]
+pub(crate) struct Failure {
+    message: String,
+    status: u8,
+}
+
+impl<E: std::error::Error> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::new(error)
+    }
+}
+
+impl Failure {
+    pub(crate) fn new(message: impl Display) -> Self {
+        Self { message: message.to_string(), status: 1 }
+    }
+
+    pub(crate) fn usage(message: impl Display) -> Self {
+        Self { message: message.to_string(), status: 2 }
+    }
+
+    /// Help and the version are printed as clap has them; its errors are cut to one line.
+    pub(super) fn from_clap(error: clap::Error) -> Self {
+        if matches!(
+            error.kind(),
+            ErrorKind::DisplayHelp | ErrorKind::DisplayVersion | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+        ) {
+            error.exit();
+        }
+        let text = error.render().to_string();
+        let paragraphs = text
+            .trim_start_matches("error: ")
+            .split("\n\n")
+            .filter(|p| !p.starts_with("Usage:") && !p.starts_with("For more"));
+        let lines: Vec<String> =
+            paragraphs.map(|p| p.split_whitespace().map(without_secrets).collect::<Vec<_>>().join(" ")).collect();
+        Self::usage(format!("{}; see --help", lines.join("; ")))
+    }
+
+    pub(super) fn report(&self) -> ExitCode {
+        // With standard error closed, the status is all that can be told.
+        let _ = writeln!(std::io::stderr(), "pqfs: {}", super::log::printable(&self.message));
+        ExitCode::from(self.status)
+    }
+}
+
+/// clap quotes what it cannot place, and that may be a URL with a password or a signature.
+fn without_secrets(word: &str) -> String {
+    let Some((scheme, rest)) = word.split_once("://") else { return word.into() };
+    let (address, cut) = rest.split_once('?').map_or((rest, ""), |(address, _)| (address, "?…"));
+    let host = address.split('/').next().and_then(|authority| authority.rfind('@')).map_or(0, |at| at + 1);
+    format!("{scheme}://{}{cut}", &address[host..])
+}
