@@ -98,7 +98,7 @@ pub(super) fn walk(footer: &[u8], mut chunk: impl FnMut(Offsets)) -> Result<Shap
 }
 
 /// Visits the list of structs in field `wanted` of a struct, and passes over its other fields.
-fn list_field<'a>(
+pub(super) fn list_field<'a>(
     cursor: &mut Cursor<'a>,
     wanted: i64,
     mut visit: impl FnMut(&mut Cursor<'a>) -> Result<(), Malformed>,
