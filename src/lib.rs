@@ -2,6 +2,7 @@
 
 mod cache;
 mod cli;
+mod export;
 mod fs;
 mod layout;
 mod mirror;

@@ -1,0 +1,85 @@
+//! Writes a selection of one or many Parquet files as one standalone file, by splicing or by merging on a key.
+//!
+//! Both come down to saying which rows of which inputs make up each column of each output row group (`rows`). A
+//! column that is one whole chunk of an input is copied; any other is encoded anew (`emit`). Planning, building and
+//! writing overlap (`pipeline`), and row groups are requested ahead of their use (`group`).
+
+mod cached;
+mod copy;
+mod cursor;
+mod emit;
+mod encode;
+mod error;
+mod filter;
+mod group;
+mod input;
+mod merge;
+mod notes;
+mod output;
+mod pipeline;
+mod plan;
+mod rows;
+mod schema;
+mod splice;
+#[cfg(test)]
+mod tests;
+mod values;
+mod writer;
+
+use self::emit::Emitter;
+pub(crate) use self::error::{Error, Result};
+pub(crate) use self::input::Input;
+pub(crate) use self::output::Output;
+use self::plan::Plan;
+pub(crate) use self::plan::Request;
+use self::writer::Writer;
+
+/// Follows an export from another thread.
+pub(crate) trait Watch: Sync {
+    /// Gives the size of the input chunks that will be read.
+    fn begin(&self, bytes: u64);
+    fn advance(&self, bytes: u64);
+    fn is_cancelled(&self) -> bool;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Summary {
+    pub(crate) rows: u64,
+    pub(crate) row_groups: u64,
+    pub(crate) bytes: u64,
+    pub(crate) copied_chunks: u64,
+    pub(crate) encoded_chunks: u64,
+    /// Whether page indexes or bloom filters were left behind because they are not held.
+    pub(crate) lacks_indexes: bool,
+}
+
+/// `inputs` are the files for which the request [may match](Request::may_match), or any one file if there are none.
+pub(crate) fn run(inputs: &[Input], request: &Request, output: Output, watch: &dyn Watch) -> Result<Summary> {
+    let plan = Plan::new(inputs, request)?;
+    let notes = notes::Notes::gather(inputs, &plan.table)?;
+    watch.begin(plan.bytes);
+
+    let has_indexes = plan.parts.iter().any(|part| {
+        part.columns.iter().any(|column| part.metadata(inputs).column(*column).offset_index_offset().is_some())
+    });
+    let mut writer = Writer::new(output.file(), plan.table.schema.clone(), has_indexes, plan.bytes)
+        .map_err(|it| output.error(it))?;
+    pipeline::run(
+        |jobs| {
+            let out = Emitter { inputs, table: &plan.table, jobs };
+            match &plan.keys[..] {
+                [] => splice::run(&out, &plan.parts, plan.filter.as_ref(), watch),
+                keys => merge::run(&out, &plan.parts, keys, plan.filter.as_ref().zip(plan.tested.as_ref()), watch),
+            }
+        },
+        |piece| writer.write(piece).map_err(|cause| output.error(cause)),
+    )?;
+
+    let rows_in = inputs.iter().map(|input| i128::from(input.metadata.file_metadata().num_rows())).sum::<i128>();
+    let notes = notes.finish(rows_in == writer.rows().into());
+    let summary = writer.finish(notes).map_err(|cause| output.error(cause))?;
+    if watch.is_cancelled() {
+        return Err(Error::Interrupted);
+    }
+    output.publish().map(|()| summary)
+}

@@ -1,0 +1,60 @@
+//! Why an export failed, worded for the person who asked for it.
+
+use std::io;
+use std::path::PathBuf;
+
+use crate::layout::select;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure of the layers that supply an input's bytes.
+pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    Select(#[from] select::Error),
+    #[error(transparent)]
+    Read(Cause),
+    /// Bytes that are not held were needed while the origin is out of reach.
+    #[error(transparent)]
+    Unreachable(Cause),
+    #[error("{file} is damaged: {reason}; leave it out of the targets")]
+    Damaged { file: String, reason: String },
+    #[error("{file} cannot be exported: {reason}")]
+    Unsupported { file: String, reason: String },
+    #[error("there are no columns to export; check the targets and --columns")]
+    NoColumns,
+    #[error(
+        "column {column:?} is {} in {} but {} in {}, and no type holds both; leave it out with --columns, or export \
+         the files separately",
+        .types[0], .files[0], .types[1], .files[1]
+    )]
+    Drift { column: String, types: [String; 2], files: [String; 2] },
+    #[error(
+        "column {column:?} has a value in {} that would change in {wide}, which {} calls for; leave it out with \
+         --columns, or export the files separately",
+        .files[0], .files[1]
+    )]
+    Inexact { column: String, wide: String, files: [String; 2] },
+    #[error("cannot merge on {key:?}: {reason}")]
+    BadKey { key: String, reason: String },
+    #[error("{file} is not sorted by the key: row {row} is less than the row before it; sort it, ascending, first")]
+    Unsorted { file: String, row: u64 },
+    #[error("{file} has a null in the key {key:?} at row {row}; remove such rows first, or merge on another key")]
+    NullKey { file: String, key: String, row: u64 },
+    #[error("{0:?} already exists; pass --force to replace it")]
+    Exists(PathBuf),
+    #[error("cannot write {path:?}: {cause}")]
+    Write { path: PathBuf, cause: io::Error },
+    #[error("cannot encode the output: {0}")]
+    Encode(String),
+    #[error("interrupted; nothing was written")]
+    Interrupted,
+}
+
+impl From<parquet::errors::ParquetError> for Error {
+    fn from(error: parquet::errors::ParquetError) -> Self {
+        Self::Encode(error.to_string())
+    }
+}
