@@ -23,6 +23,8 @@ const FIRST_PROBE: Duration = Duration::from_millis(200);
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 /// How long an origin that has worked may refuse connections, as it does while it restarts.
 const RESTART: Duration = Duration::from_secs(2);
+/// A command that never reaches its origin ends within this time with an error, which a warning would only repeat.
+const FIRST_WARNING: Duration = Duration::from_millis(500);
 
 pub(super) struct Breaker {
     store: Arc<dyn Store>,
@@ -110,22 +112,19 @@ impl Breaker {
     }
 
     fn trip(&self, fault: &Fault) {
-        let mut open = self.open.lock();
-        if open.is_none() {
-            let url = self.store.url(&self.root);
-            tracing::warn!(
-                "{} is unreachable: {}; only what the cache holds can be read",
-                url.escape_debug(),
-                fault.cause
-            );
-            *open = Some((SystemTime::now(), unreachable(&format!("the origin is unreachable: {}", fault.cause))));
-            self.opening.notify_waiters();
-        }
+        let fault = unreachable(&format!("the origin is unreachable: {}", fault.cause));
+        *self.open.lock() = Some((SystemTime::now(), fault));
+        self.opening.notify_waiters();
+    }
+
+    fn warn(&self, fault: &Fault) {
+        let url = self.store.url(&self.root);
+        tracing::warn!("{url} is unreachable: {}; only what the cache holds can be read", fault.cause);
     }
 
     fn acquit(&self) {
         if self.open.lock().take().is_some() {
-            tracing::info!("{} is reachable again", self.store.url(&self.root).escape_debug());
+            tracing::info!("{} is reachable again", self.store.url(&self.root));
         }
         self.probing.store(false, Ordering::Release);
     }
@@ -139,8 +138,9 @@ async fn investigate(breaker: Weak<Breaker>, seen: u64, since: Instant) {
     // However late the suspicion came, the first probe gets a fair time to answer.
     let mut verdict = Some((since + timeout).max(next_probe + timeout / 2));
     let mut last_fault = Fault::silent(timeout);
+    let mut warning = None;
     loop {
-        let wake = verdict.map_or(next_probe, |verdict| verdict.min(next_probe));
+        let wake = [verdict, warning].into_iter().flatten().fold(next_probe, Instant::min);
         let outcome: Option<Result<(), Fault>> = tokio::select! {
             Some(outcome) = probes.next() => Some(outcome),
             () = sleep_until(wake) => None,
@@ -161,6 +161,10 @@ async fn investigate(breaker: Weak<Breaker>, seen: u64, since: Instant) {
         let now = Instant::now();
         if verdict.take_if(|verdict| *verdict <= now).is_some() {
             breaker.trip(&last_fault);
+            warning = Some(if seen == 0 { now + FIRST_WARNING } else { now });
+        }
+        if warning.take_if(|warning| *warning <= now).is_some() {
+            breaker.warn(&last_fault);
         }
         if next_probe <= now {
             probes.push(breaker.probe());

@@ -153,6 +153,10 @@ impl<T> State<T> {
             self.refresh_at = Some(now + REST);
             return Ok(old);
         }
+        if lease.value.is_none() {
+            // Finding nothing is the slow search, and the refusal that often follows is no reason to repeat it.
+            self.renewed = Some(Instant::now());
+        }
         // One that seems to have ended already may be the work of a wrong clock, so the origin gets to judge it.
         let left = lease.expires.map(|expires| expires.duration_since(now).unwrap_or_default().max(REST * 2));
         lease.expires = left.and_then(|left| now.checked_add(left));

@@ -17,7 +17,7 @@ use super::http::{self, Client, Downloads, Reply, Server, Site, Targets};
 use super::options::{parse_endpoint, variable};
 use super::source::Repository;
 use super::store::{Query, Store, Traits, Transfer};
-use super::{Entry, Error, Object, Options, Page, Version};
+use super::{Entry, Error, ErrorKind, Object, Options, Page, Version};
 
 pub(super) struct Hub {
     repository: Repository,
@@ -156,7 +156,11 @@ impl Store for Hub {
         if key.is_empty() {
             return Ok(Entry::Folder);
         }
-        self.describe(key).await.map(|object| Entry::File(Some(object))).map_err(|fault| self.advise(fault))
+        let entry = match self.describe(key).await {
+            Err(fault) if fault.kind() == ErrorKind::NotFound => self.trees.folder(self, key).await,
+            object => object.map(|object| Entry::File(Some(object))),
+        };
+        entry.map_err(|fault| self.advise(fault))
     }
 
     async fn list(&self, query: Query<'_>) -> Result<Page, Fault> {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 
 use super::Hub;
 use crate::origin::fault::Fault;
@@ -64,15 +64,32 @@ impl Trees {
         Self { lifetime: COMMIT_LIFETIME.min(ttl / 10), known: Mutex::default() }
     }
 
+    /// Whether a key that is no file is a folder.
+    pub(super) async fn folder(&self, hub: &Hub, key: &str) -> Result<Entry, Fault> {
+        let (mut known, prefix) = (self.current(hub).await?, format!("{key}/"));
+        if !known.folders.contains_key(&prefix) {
+            if matches!(known.folders.get(key.trim_end_matches(|c| c != '/')), Some(Some(_))) {
+                return Err(Fault::not_found("the repository has no such file or folder"));
+            }
+            known.explore(hub, &prefix).await?;
+        }
+        Ok(Entry::Folder)
+    }
+
+    async fn current(&self, hub: &Hub) -> Result<MutexGuard<'_, Known>, Fault> {
+        let mut known = self.known.lock().await;
+        if known.checked.is_none_or(|checked| checked.elapsed() >= self.lifetime) {
+            known.follow_revision(hub).await?;
+        }
+        Ok(known)
+    }
+
     /// A cursor is the commit, a question mark, and the query of the Hub's link to the next page.
     pub(super) async fn list(&self, hub: &Hub, query: Query<'_>) -> Result<Page, Fault> {
         let (commit, parameters) = match query.cursor.and_then(|cursor| cursor.split_once('?')) {
             Some((commit, parameters)) => (commit.to_owned(), parameters),
             None => {
-                let mut known = self.known.lock().await;
-                if known.checked.is_none_or(|checked| checked.elapsed() >= self.lifetime) {
-                    known.follow_revision(hub).await?;
-                }
+                let mut known = self.current(hub).await?;
                 if !known.folders.contains_key(query.prefix) {
                     known.explore(hub, query.prefix).await?;
                 }
