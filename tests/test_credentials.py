@@ -1,0 +1,315 @@
+"""Credentials, regions, proxies and private authorities, on loopback mocks."""
+
+import ctypes
+import fcntl
+import hashlib
+import json
+import os
+import socket
+import struct
+import time
+
+import pytest
+
+from harness import eventually, servers
+from lab.faults import Reply
+from lab.origin import S3, Origin
+from mocks import Mock, network, ranged
+from mocks.gcs import Gcs
+from mocks.hub import Cdn, Hub
+from mocks.identity import PROOF, Identity
+
+NO_KEYS = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
+ROLE = "arn:aws:iam::123456789012:role/reader"
+pytestmark = pytest.mark.root
+
+
+@pytest.fixture(autouse=True)
+def no_network():
+    """Gives the test, and all that it starts, nothing but a loopback interface, so no search can leave the machine."""
+    libc, new_network, set_flags, up = ctypes.CDLL(None, use_errno=True), 0x40000000, 0x8914, 1
+    with open("/proc/thread-self/ns/net") as outside:
+        assert libc.unshare(new_network) == 0, os.strerror(ctypes.get_errno())
+        with socket.socket() as control:
+            fcntl.ioctl(control, set_flags, struct.pack("16sH22x", b"lo", up))
+        yield
+        assert libc.setns(outside.fileno(), new_network) == 0
+
+
+@pytest.fixture(autouse=True)
+def no_secret_is_written(no_network, scene):
+    yield
+    assert "hush" not in scene.logs()
+    assert not any(b"hush" in path.read_bytes() for path in scene.cache.rglob("*") if path.is_file())
+
+
+@pytest.fixture
+def identity():
+    with Identity() as server:
+        yield server
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text if isinstance(text, str) else json.dumps(text))
+    return path
+
+
+def admit_key(origin, key):
+    origin.fault = lambda request: None if f"Credential={key}/" in request.headers.get("Authorization", "") else 403
+
+
+def admit_issued(origin, identity):
+    origin.fault = lambda request: None if identity.is_valid(request.headers["x-amz-security-token"]) else 403
+
+
+def keys(name, key):
+    return f"[{name}]\naws_access_key_id = {key}\naws_secret_access_key = hush\n"
+
+
+def reads(scene, source=S3, **options):
+    """Whether a new mount reads `t`, which holds `bytes`."""
+    with scene.mount(source, **options) as lake:
+        return (lake / "t").read_bytes() == b"bytes"
+
+
+def refusal(scene, source=S3, **options):
+    done = scene.pqfs("mount", source, scene.at, **options)
+    assert done.returncode != 0 and "hush" not in done.stderr and done.stderr.count("\n") == 1, done.stderr
+    return done.stderr
+
+
+def aws_setup(kind, scene, identity):
+    """Sets up one source of temporary credentials and returns the variables that go with it."""
+    env = NO_KEYS | {"AWS_ENDPOINT_URL_STS": identity.url, "AWS_ENDPOINT_URL_SSO": identity.url}
+    config = scene.home / ".aws/config"
+    if kind == "role":
+        write(config, f"[default]\nrole_arn = {ROLE}\nsource_profile = base\n" + keys("profile base", "base-key"))
+    elif kind == "sso":
+        session = "[sso-session work]\nsso_region = us-east-1\nsso_start_url = https://localhost/start\n"
+        write(config, "[default]\nsso_session = work\nsso_account_id = 1\nsso_role_name = reader\n" + session)
+        cached = scene.home / f".aws/sso/cache/{hashlib.sha1(b'work').hexdigest()}.json"
+        write(cached, {"accessToken": PROOF, "expiresAt": "2099-01-01T00:00:00Z"})
+    elif kind == "process":
+        output = write(scene.home / "keys.json", identity.aws_keys("SessionToken") | {"Version": 1})
+        write(config, f"[default]\ncredential_process = cat {output}\n")
+    elif kind == "web identity":
+        env |= {"AWS_ROLE_ARN": ROLE, "AWS_WEB_IDENTITY_TOKEN_FILE": write(scene.home / "token", PROOF)}
+    elif kind == "container":
+        env |= {"AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{identity.url}/container"}
+        env |= {"AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE": write(scene.home / "token", PROOF)}
+    else:
+        env |= {"AWS_EC2_METADATA_DISABLED": None, "AWS_EC2_METADATA_SERVICE_ENDPOINT": identity.url}
+    return env
+
+
+@pytest.mark.parametrize("kind", ["role", "sso", "process", "web identity", "container", "instance"])
+def test_aws_credentials_are_found(scene, origin, identity, kind):
+    scene.put("t", b"bytes"), admit_issued(origin, identity)
+    assert reads(scene, env=aws_setup(kind, scene, identity))
+    assert len(identity.issued) == 1
+
+
+def test_profiles_rank_as_in_the_aws_cli(scene, origin):
+    scene.put("t", b"bytes")
+    write(scene.home / ".aws/credentials", keys("default", "usual") + keys("other", "other"))
+    for key, options in [
+        ("usual", {"env": NO_KEYS}),
+        ("other", {"env": NO_KEYS | {"AWS_PROFILE": "other"}}),
+        ("lab-key-id", {"env": {"AWS_PROFILE": "other"}}),
+        ("other", {"profile": "other"}),
+    ]:
+        admit_key(origin, key)
+        assert reads(scene, **options)
+    assert "no profile 'absent'" in refusal(scene, profile="absent")
+
+
+@pytest.mark.parametrize(
+    "setting", ["endpoint_url = {}", "services = mine\n[services mine]\ns3 =\n  endpoint_url = {}"]
+)
+def test_a_profile_gives_the_endpoint_and_the_region(scene, origin, setting):
+    scene.put("t", b"bytes")
+    write(scene.home / ".aws/config", "[default]\nregion = eu-north-1\n" + setting.format(origin.url))
+    assert reads(scene, env={"AWS_ENDPOINT_URL": None, "AWS_REGION": None})
+    assert all("/eu-north-1/s3/" in request.headers["Authorization"] for request in origin.log)
+
+
+def test_credentials_are_replaced_before_they_expire(scene, origin, identity):
+    identity.lifetime = 4
+    admit_issued(origin, identity), scene.put("t", b"bytes")
+    with scene.mount(env=aws_setup("container", scene, identity), ttl=0) as lake:
+        eventually(lambda: os.listdir(lake) == ["t"] and len(identity.issued) > 3)
+    assert not any(request.status == 403 for request in origin.log)
+
+
+def test_a_rotated_key_reaches_a_running_mount(scene, origin):
+    scene.put("t", b"bytes")
+    write(scene.home / ".aws/credentials", keys("default", "old")), admit_key(origin, "old")
+    with scene.mount(env=NO_KEYS) as lake:
+        write(scene.home / ".aws/credentials", keys("default", "new")), admit_key(origin, "new")
+        assert (lake / "t").read_bytes() == b"bytes"
+
+
+def test_held_files_are_read_while_the_credential_service_is_down(scene, origin, identity):
+    scene.put("t", b"bytes"), admit_issued(origin, identity)
+    env = aws_setup("web identity", scene, identity)
+    assert reads(scene, env=env)
+    identity.fault = lambda call: Reply(503)
+    assert reads(scene, env=env, timeout=1)
+
+
+def test_without_credentials_a_public_bucket_mounts_and_a_private_one_says_where_pqfs_looked(scene, origin, identity):
+    scene.put("t", b"bytes")
+    env = NO_KEYS | {"AWS_EC2_METADATA_SERVICE_ENDPOINT": identity.url}
+    assert reads(scene, env=env) and reads(scene, anonymous=True)
+    assert not identity.calls and not any(request.headers["Authorization"] for request in origin.log)
+    origin.fault, identity.fault = (lambda request: 403), (lambda call: time.sleep(100))
+    message = refusal(scene, env=env | {"AWS_EC2_METADATA_DISABLED": None}, cache_dir=scene.folder / "empty")
+    assert all(place in message for place in ("403", "AWS_ACCESS_KEY_ID", "~/.aws", "instance's role")), message
+
+
+def test_broken_credentials_are_reported_and_not_passed_over(scene, identity):
+    scene.put("t", b"bytes")
+    assert "AWS_SECRET_ACCESS_KEY" in refusal(scene, env={"AWS_SECRET_ACCESS_KEY": None})
+    assert "line break" in refusal(scene, env={"AWS_SESSION_TOKEN": "hush\nhush"})
+    env = aws_setup("sso", scene, identity)
+    next((scene.home / ".aws/sso/cache").iterdir()).unlink()
+    assert "aws sso login" in refusal(scene, env=env)
+    write(scene.home / ".aws/config", "[default]\ncredential_process = echo hush >&2; exit 3\n")
+    assert "external process" in refusal(scene, env=NO_KEYS)
+    write(scene.home / ".aws/config", "[default]\nhush\n")
+    assert "line 2" in refusal(scene, env=NO_KEYS)
+
+
+@pytest.mark.parametrize("status, only_on_head", [(301, False), (400, True)])
+def test_the_buckets_region_is_found(scene, origin, status, only_on_head):
+    def elsewhere(request):
+        if "/ap-south-2/s3/" not in request.headers["Authorization"]:
+            return Reply(
+                status, {} if only_on_head and request.method == "GET" else {"x-amz-bucket-region": "ap-south-2"}
+            )
+
+    scene.put("t", b"bytes")
+    origin.fault = elsewhere
+    assert reads(scene, env={"AWS_REGION": None})
+
+
+def test_requester_pays_only_when_asked(scene, origin):
+    scene.put("t", b"bytes")
+    origin.fault = lambda request: None if ";x-amz-request-payer" in request.headers["Authorization"] else 403
+    assert "403" in refusal(scene)
+    assert reads(scene, requester_pays=True)
+    with Gcs() as gcs:
+        gcs.put("t", b"bytes")
+        gcs.admits = lambda call: call.query.get("userProject") == "mine"
+        assert reads(scene, gcs.source, env=gcs.env | {"GOOGLE_CLOUD_PROJECT": "mine"}, requester_pays=True)
+
+
+@pytest.mark.parametrize("kind", ["service account", "gcloud", "federation", "impersonation", "instance"])
+def test_googles_application_defaults_are_found(scene, identity, kind):
+    token_uri = f"{identity.url}/token"
+    user = {"type": "authorized_user", "client_id": "a", "client_secret": "hush", "refresh_token": PROOF}
+    user |= {"token_uri": token_uri}
+    document = {
+        "service account": {"type": "service_account", "client_email": "a@b", "token_uri": token_uri},
+        "federation": {
+            "type": "external_account",
+            "audience": "a",
+            "subject_token_type": "jwt",
+            "token_url": token_uri,
+        },
+        "impersonation": {"type": "impersonated_service_account", "source_credentials": user},
+    }.get(kind, user)
+    if kind == "service account":
+        document["private_key"] = identity.private_key()
+    elif kind == "federation":
+        document["credential_source"] = {"file": str(write(scene.home / "token", PROOF))}
+    elif kind == "impersonation":
+        document["service_account_impersonation_url"] = f"{identity.url}/a:generateAccessToken"
+    with Gcs() as gcs:
+        gcs.put("t", b"bytes")
+        gcs.admits = lambda call: identity.is_valid(call.headers["Authorization"])
+        env = gcs.env | {"GCE_METADATA_HOST": identity.url.removeprefix("http://")}
+        assert "GOOGLE_APPLICATION_CREDENTIALS" in refusal(scene, gcs.source, env=env) and not identity.calls
+        if kind == "gcloud":
+            write(scene.home / ".config/gcloud/application_default_credentials.json", document)
+        elif kind == "instance":
+            env["NO_GCE_CHECK"] = None
+        else:
+            env["GOOGLE_APPLICATION_CREDENTIALS"] = write(scene.home / "key.json", document)
+        with scene.mount(gcs.source, env=env) as lake:
+            identity.issued.clear()  # revoked, so the read needs a renewal
+            assert (lake / "t").read_bytes() == b"bytes"
+
+
+@pytest.mark.parametrize("kind", ["secret", "federation", "machine", "app service", "cli"])
+def test_azure_identities_are_found(scene, identity, kind):
+    principal = {"AZURE_CLIENT_ID": "client", "AZURE_TENANT_ID": "tenant", "AZURE_AUTHORITY_HOST": identity.url}
+    login = json.dumps({"accessToken": identity.issue(), "expires_on": int(time.time()) + 3600})
+    write(scene.home / "bin/az", f"#!/bin/sh\necho '{login}'\n").chmod(0o755)
+    env = {
+        "secret": principal | {"AZURE_CLIENT_SECRET": PROOF},
+        "federation": principal | {"AZURE_FEDERATED_TOKEN_FILE": write(scene.home / "token", PROOF)},
+        "machine": {"AZURE_POD_IDENTITY_AUTHORITY_HOST": identity.url},
+        "app service": {"IDENTITY_ENDPOINT": f"{identity.url}/msi", "IDENTITY_HEADER": PROOF},
+        "cli": {"AZURE_TOKEN_CREDENTIALS": "dev", "PATH": f"{scene.home}/bin:{scene.env['PATH']}"},
+    }[kind]
+
+    def blob(call):
+        if not identity.is_valid(call.headers["Authorization"]):
+            return Reply(401)
+        return ranged(call, b"bytes", {"ETag": '"0x1"'}) if call.path == "/lake/t" else None
+
+    with Mock() as account:
+        account.fault = blob
+        assert reads(scene, "az://lake/t", env=env, endpoint=account.url)
+
+
+def test_the_hubs_token_file_is_found(scene):
+    with Cdn() as cdn, Hub(cdn) as hub:
+        hub.put("t", b"bytes")
+        hub.token, env = "hush-token", hub.env | {"XDG_CACHE_HOME": None}
+        assert "HF_TOKEN" in refusal(scene, hub.source, env=env)
+        write(scene.home / ".cache/huggingface/token", hub.token + "\n")
+        assert reads(scene, hub.source, env=env)
+
+
+def test_headers_and_logins_stay_with_their_host(scene, origin):
+    scene.put("t", b"bytes")
+    with Origin(scene.root) as other:
+        origin.redirect_target = other.url
+        source = origin.url.replace("//", "//me:hush%40@") + "/go/"
+        assert reads(scene, source, header=["X-Key: hush", "Cookie: a=hush"])
+    for request in origin.log:
+        assert (request.headers["X-Key"], request.headers["Authorization"]) == ("hush", "Basic bWU6aHVzaEA=")
+    assert other.log
+    assert not {"x-key", "cookie", "authorization", "referer"} & {n.lower() for r in other.log for n in r.headers}
+
+
+def test_plain_http_goes_through_a_proxy_unless_it_is_exempt(scene, origin):
+    scene.put("t", b"bytes")
+    with network.proxy(origin.server_port) as (url, lines):
+        assert reads(scene, env={"http_proxy": url, "no_proxy": "127.0.0.1"}) and not lines
+        assert reads(scene, env={"http_proxy": url}) and f" {origin.url}/data" in lines[0]
+
+
+def test_a_private_authority_is_trusted_when_named(scene, origin):
+    scene.put("t", b"bytes")
+    (authority, certificate), port = network.certificates(scene.folder), servers.free_port()
+    tls = f"listen 127.0.0.1:{port} ssl; ssl_certificate {certificate}; ssl_certificate_key {certificate};"
+    endpoint = f"https://127.0.0.1:{port}"
+    with (
+        servers.nginx(scene.root, scene.folder / "nginx", f"{tls} location / {{ proxy_pass {origin.url}; }}"),
+        network.proxy(port) as (url, lines),
+    ):
+        assert "--ca-bundle" in refusal(scene, endpoint=endpoint)
+        assert "absent.pem" in refusal(scene, endpoint=endpoint, ca_bundle="absent.pem")
+        for source, options in [
+            (S3, {"endpoint": endpoint, "env": {"AWS_CA_BUNDLE": authority}}),
+            (f"{endpoint}/web/", {"env": {"SSL_CERT_FILE": authority}}),
+            (f"{endpoint}/go/", {"ca_bundle": authority, "env": {"HTTPS_PROXY": url}}),
+        ]:
+            origin.log.clear()
+            origin.redirect_target = endpoint
+            assert reads(scene, source, **options) and origin.sent()
+        assert lines[0].startswith("CONNECT 127.0.0.1:")

@@ -1,0 +1,151 @@
+"""One conformance suite, run on every kind of origin."""
+
+import errno
+import os
+import random
+from types import SimpleNamespace
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from harness import MIB, error_of, eventually, part, same
+from lab import tables
+from mocks import emulators
+from mocks.gcs import Gcs
+from mocks.hub import Cdn, Hub
+
+
+@pytest.fixture(scope="session")
+def azurite(tmp_path_factory):
+    with emulators.azurite(tmp_path_factory.mktemp("azurite")) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture(params=["file", "nginx", "s3", "azurite", "gcs-emulator", "gcs-mock", "hub-mock"])
+def site(request, scene):
+    """An empty origin, with `source`, `env`, `put` and `delete`."""
+
+    def put_later(key, data):
+        """nginx makes its tag from the length and the second, so a replacement must not share both."""
+        before = (scene.root / key).stat().st_mtime if (scene.root / key).exists() else 1e9
+        scene.put(key, data)
+        os.utime(scene.root / key, (before + 1, before + 1))
+        return data
+
+    if request.param in ("file", "nginx"):
+        source = scene.root.as_uri() if request.param == "file" else request.getfixturevalue("nginx")
+        yield SimpleNamespace(source=source, env={}, put=put_later, delete=lambda key: (scene.root / key).unlink())
+    elif request.param == "s3":
+        bucket = request.getfixturevalue("bucket")
+        bucket.delete = lambda key: bucket.client.delete_object(Bucket=bucket.name, Key=key)
+        yield bucket
+    elif request.param == "azurite":
+        yield emulators.Container(request.getfixturevalue("azurite"))
+    elif request.param == "gcs-emulator":
+        with emulators.gcs_emulator(scene.folder) as bucket:
+            yield bucket
+    elif request.param == "gcs-mock":
+        with Gcs() as gcs:
+            yield gcs
+    else:
+        with Cdn() as cdn, Hub(cdn) as hub:
+            yield hub
+
+
+def tree(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_names_and_bytes_are_the_origins(site, mount):
+    keys = ["ts=00%3A00/p.parquet", "a b+c#d?&e.parquet", "größe/データ", "d/e/f/g", "d.x", "it's (1);=@,~", "_SUCCESS"]
+    files = {key: site.put(key, key.encode() * 100 * (key != "_SUCCESS")) for key in keys}
+    with mount(site.source, env=site.env) as lake:
+        assert tree(lake.at) == files
+        assert error_of((lake / "absent").stat) == error_of((lake / "d/absent/x").stat) == errno.ENOENT
+
+
+def test_any_range_reads_back(site, mount):
+    dice = random.Random(0)
+    data = site.put("t.parquet", dice.randbytes(9 * MIB + 1))
+    with mount(site.source, env=site.env) as lake:
+        for start in [len(data) - 1, 0, *(dice.randrange(len(data)) for _ in range(6))]:
+            span = slice(start, start + dice.choice([1, 5000, 300_000]))
+            assert same(part(lake / "t.parquet", span), data[span])
+        assert same((lake / "t.parquet").read_bytes(), data)
+
+
+def test_a_query_fetches_its_columns_and_they_stay_offline(site, scene):
+    data = site.put("d/t.parquet", tables.numbers(0, 400_000, 4))
+    wanted = pq.read_table(pa.BufferReader(data), columns=["c3"])
+    for offline in (False, True):
+        with scene.mount(site.source, env=site.env, offline=offline) as lake:
+            assert pq.read_table(lake / "d", columns=["c3"]) == wanted
+    assert scene.on_disk() < len(data) / 3
+
+
+def test_a_folder_or_one_file_can_be_the_source(site, mount):
+    site.put("d/a.parquet", b"one"), site.put("d/sub/b", b"two"), site.put("d2/c", b"three")
+    for below in ("d", "d/"):
+        with mount(f"{site.source}/{below}", env=site.env) as lake:
+            assert tree(lake.at) == {"a.parquet": b"one", "sub/b": b"two"}
+    for below, name, data in [("d/a.parquet", "a.parquet", b"one"), ("d/sub/b", "b", b"two"), ("d2/c", "c", b"three")]:
+        with mount(f"{site.source}/{below}", env=site.env) as lake:
+            assert tree(lake.at) == {name: data}
+
+
+def test_a_missing_source_fails_before_mounting(site, scene):
+    site.put("d/a", b"one")
+    done = scene.pqfs("mount", f"{site.source}/absent", scene.at, env=site.env)
+    assert done.returncode == 1 and "absent" in done.stderr and done.stderr.count("\n") == 1, done.stderr
+
+
+@pytest.mark.parametrize("site", ["s3", "azurite", "gcs-mock", "hub-mock"], indirect=True)
+def test_a_listing_of_several_pages_is_whole(site, mount):
+    names = [f"{number:04}" for number in range(1010)]
+    for name in names:
+        site.put(f"many/{name}", b"x")
+    with mount(site.source, env=site.env) as lake:
+        assert sorted(os.listdir(lake / "many")) == names
+
+
+def test_changes_show_and_versions_do_not_mix(site, mount):
+    old = site.put("t.parquet", random.Random(0).randbytes(24 * MIB))
+    site.put("gone", b"soon")
+    with mount(site.source, env=site.env, ttl="1s") as lake, open(lake / "t.parquet", "rb", buffering=0) as file:
+        assert os.pread(file.fileno(), 100, 0) == old[:100]
+        new = site.put("t.parquet", old[::-1] + b"!" * isinstance(site, emulators.GcsBucket))  # it ignores generations
+        site.put("added", b"new"), site.delete("gone")
+        try:
+            assert os.pread(file.fileno(), 100, 16 * MIB) == old[16 * MIB :][:100]
+        except OSError as error:
+            assert error.errno == errno.ESTALE
+        eventually(lambda: tree(lake.at) == {"t.parquet": new, "added": b"new"})
+
+
+def test_a_presigned_url_and_the_hadoop_scheme_reach_a_real_s3_server(bucket, mount):
+    data = bucket.put("a b+c.parquet", b"bytes")
+    for source in (bucket.presign("a b+c.parquet"), f"S3A://{bucket.name}"):
+        with mount(source, env=bucket.env) as lake:
+            assert tree(lake.at) == {"a b+c.parquet": data}
+
+
+def test_a_real_s3_server_refuses_a_wrong_key(bucket, scene):
+    done = scene.pqfs("mount", bucket.source, scene.at, env=bucket.env | {"AWS_SECRET_ACCESS_KEY": "hush"})
+    assert done.returncode == 1 and "SignatureDoesNotMatch" in done.stderr and "AWS_ACCESS_KEY_ID" in done.stderr
+
+
+def test_azure_takes_a_key_a_sas_a_connection_string_or_nothing(azurite, scene):
+    private, public = emulators.Container(azurite), emulators.Container(azurite, public=True)
+    private.put("d/a", b"one"), private.put("d", b"", hdi_isfolder="true"), public.put("d/a", b"one")
+    connection = f"AccountName={emulators.ACCOUNT};AccountKey={emulators.ACCOUNT_KEY};BlobEndpoint={azurite};"
+    for source, env in [
+        (f"abfss://{private.name}@{emulators.ACCOUNT}.dfs.core.windows.net/d", private.env),
+        (f"{private.source}/d", private.keyless | {"AZURE_STORAGE_SAS_TOKEN": "?" + private.sas()}),
+        (f"{private.source}/d", {"AZURE_STORAGE_CONNECTION_STRING": connection}),
+        (f"{public.source}/d", public.keyless),
+    ]:
+        with scene.mount(source, env=env) as lake:
+            assert tree(lake.at) == {"a": b"one"}
+    done = scene.pqfs("mount", private.source, scene.at, env=private.keyless)
+    assert done.returncode == 1 and "AZURE_STORAGE_ACCOUNT_KEY" in done.stderr, done.stderr
