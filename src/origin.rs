@@ -17,6 +17,7 @@ mod object;
 mod options;
 mod retry;
 mod s3;
+mod scope;
 mod set;
 mod source;
 mod store;
@@ -31,6 +32,7 @@ pub(crate) use body::Body;
 pub(crate) use error::{Error, ErrorKind};
 pub(crate) use object::{Depth, Entry, Listed, Object, Page, Version};
 pub(crate) use options::Options;
+pub(crate) use scope::describe;
 pub(crate) use source::{Shape, Source};
 pub(crate) use store::Traits;
 
@@ -74,6 +76,11 @@ impl Origin {
     /// A key as a source that holds no secret.
     pub(crate) fn url(&self, key: &str) -> String {
         self.store.url(key)
+    }
+
+    /// The commit that listings were last made at, where the origin has commits.
+    pub(crate) fn revision(&self) -> Option<String> {
+        self.store.revision()
     }
 
     pub(crate) fn traits(&self) -> Traits {

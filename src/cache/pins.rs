@@ -39,7 +39,7 @@ impl Cache {
         changes.retain(|_, (before, after)| before != after);
         let needed = changes.values().map(|(before, after)| cost(after) - cost(before)).sum();
         self.space.record();
-        let (pinned, room) = (self.all_pins().map(|pins| cost(&pins)).sum(), self.limit() - self.space.headroom());
+        let (pinned, room) = (self.all_pins().map(|pins| cost(&pins)).sum(), self.room());
         if needed > room.saturating_sub(pinned) {
             return Err(PinError::NoRoom { needed, pinned, room });
         }
@@ -48,6 +48,11 @@ impl Cache {
             std::fs::File::open(self.folder.join("pins"))?.sync_all()?;
         }
         Ok(())
+    }
+
+    /// How much the cache can hold without evicting.
+    pub(crate) fn room(&self) -> u64 {
+        self.limit().saturating_sub(self.space.headroom())
     }
 
     pub(crate) fn pinned_bytes(&self) -> u64 {

@@ -32,6 +32,8 @@ pub(crate) struct About {
     pub(crate) root: String,
     /// The one key that the mount holds, when its source is a file.
     pub(crate) only_file: Option<String>,
+    /// The Hub's commit that the mount last listed.
+    pub(crate) revision: Option<String>,
     pub(crate) cache_dir: PathBuf,
     pub(crate) options: origin::Options,
     pub(crate) pid: u32,
@@ -74,6 +76,7 @@ impl Volume {
             scope: store.origin.scope().into(),
             root: self.inodes.get(INodeNo::ROOT).map(|root| root.key.to_string()).unwrap_or_default(),
             only_file: self.only_file.clone(),
+            revision: store.origin.revision(),
             cache_dir: store.cache.folder().into(),
             options: settings.options.clone(),
             pid: std::process::id(),

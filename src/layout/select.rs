@@ -18,9 +18,10 @@ mod value;
 use std::ops::RangeInclusive;
 
 use parquet::file::metadata::ParquetMetaData;
+use parquet::schema::types::SchemaDescriptor;
 
-pub(crate) use name::Name;
-use name::{Catalog, Spelling};
+use name::Spelling;
+pub(crate) use name::{Name, Schemas};
 pub(crate) use partition::Partition;
 pub(crate) use predicate::Predicate;
 use prune::Pruner;
@@ -78,6 +79,15 @@ impl Selection {
         self.columns.is_some()
     }
 
+    pub(crate) fn is_everything(&self) -> bool {
+        self.columns.is_none() && self.filter.is_none() && self.row_groups.is_none()
+    }
+
+    /// The leaf columns that the predicate reads.
+    pub(crate) fn tested(&self, schema: &SchemaDescriptor) -> Vec<usize> {
+        name::leaves(schema, self.filter.iter().flat_map(Predicate::columns), Spelling::Nearest)
+    }
+
     pub(crate) fn filter(&self) -> Option<&Predicate> {
         self.filter.as_ref()
     }
@@ -96,12 +106,16 @@ impl Selection {
         &self,
         files: impl IntoIterator<Item = (&'a ParquetMetaData, &'a Partition)>,
     ) -> Result<Self, Error> {
-        let mut catalog = Catalog::default();
-        let mut most_row_groups = 0;
+        let mut schemas = Schemas::default();
         for (metadata, partition) in files {
-            catalog.add(metadata.file_metadata().schema_descr(), partition);
-            most_row_groups = most_row_groups.max(metadata.num_row_groups());
+            schemas.add(metadata.file_metadata().schema_descr(), metadata.num_row_groups(), partition);
         }
+        self.resolve_in(&schemas)
+    }
+
+    /// As [`Self::resolve`], for more files than it is wise to hold the metadata of.
+    pub(crate) fn resolve_in(&self, schemas: &Schemas) -> Result<Self, Error> {
+        let most_row_groups = schemas.most_row_groups;
         if let Some(beyond) = self.row_groups.iter().flatten().find(|range| *range.start() >= most_row_groups) {
             return Err(Error(format!(
                 "no file has a row group {}: the largest has {most_row_groups}, counted from 0",
@@ -110,10 +124,10 @@ impl Selection {
         }
         let mut resolved = self.clone();
         for name in resolved.columns.iter_mut().flatten() {
-            *name = catalog.find(name, "")?;
+            *name = schemas.find(name, "")?;
         }
         if let Some(filter) = &mut resolved.filter {
-            filter.rename(&|name| catalog.find(name, " (text goes in single quotes)"))?;
+            filter.rename(&|name| schemas.find(name, " (text goes in single quotes)"))?;
         }
         Ok(resolved)
     }

@@ -144,6 +144,10 @@ impl Store for Hub {
         &self.scope
     }
 
+    fn revision(&self) -> Option<String> {
+        self.trees.commit()
+    }
+
     fn url(&self, key: &str) -> String {
         format!("{}/{key}", self.repository)
     }

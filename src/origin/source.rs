@@ -148,12 +148,23 @@ impl Source {
         &self.place
     }
 
-    pub(super) fn root(&self) -> &str {
+    pub(crate) fn root(&self) -> &str {
         &self.root
     }
 
-    pub(super) fn shape(&self) -> Shape {
+    pub(crate) fn shape(&self) -> Shape {
         self.shape
+    }
+
+    /// Equal for sources that one origin can serve. `None` for one whose own spelling grants access or names its files.
+    pub(crate) fn namespace(&self) -> Option<String> {
+        match &self.place {
+            Place::Set(_) => None,
+            Place::Web(address) if address.home().query().is_some() || address.login().is_some() => None,
+            Place::Web(address) if address.path().to_ascii_lowercase().contains("%2f") => None,
+            Place::Web(address) => Some(address.scope()),
+            place => Some(place.url("")),
+        }
     }
 }
 

@@ -71,6 +71,10 @@ pub(super) trait Store: Send + Sync {
         true
     }
 
+    fn revision(&self) -> Option<String> {
+        None
+    }
+
     async fn stat(&self, key: &str) -> Result<Entry, Fault>;
 
     async fn list(&self, query: Query<'_>) -> Result<Page, Fault>;

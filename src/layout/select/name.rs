@@ -136,22 +136,27 @@ pub(super) fn leaves<'a>(
     leaves.into_iter().collect()
 }
 
-/// The names of a set of files, by their lower-case form.
+/// What a selection can name in a set of files.
 #[derive(Default)]
-pub(super) struct Catalog(HashMap<String, BTreeSet<Name>>);
+pub(crate) struct Schemas {
+    /// By their lower-case form.
+    names: HashMap<String, BTreeSet<Name>>,
+    pub(super) most_row_groups: usize,
+}
 
-impl Catalog {
-    pub(super) fn add(&mut self, schema: &SchemaDescriptor, partition: &Partition) {
+impl Schemas {
+    pub(crate) fn add(&mut self, schema: &SchemaDescriptor, row_groups: usize, partition: &Partition) {
+        self.most_row_groups = self.most_row_groups.max(row_groups);
         let keys = partition.iter().map(|(key, _)| Name(vec![key.to_owned()]));
         for name in schema.columns().iter().flat_map(|leaf| names_of(leaf)).chain(keys) {
-            self.0.entry(name.folded()).or_default().insert(name);
+            self.names.entry(name.folded()).or_default().insert(name);
         }
     }
 
     /// The name that was meant. `hint` ends the message when nothing comes close.
     pub(super) fn find(&self, typed: &Name, hint: &str) -> Result<Name, Error> {
         let text = typed.to_string();
-        let Some(spellings) = self.0.get(&typed.folded()) else { return Err(self.unknown(typed, hint)) };
+        let Some(spellings) = self.names.get(&typed.folded()) else { return Err(self.unknown(typed, hint)) };
         let exact = spellings.get(typed).or_else(|| spellings.iter().find(|name| name.to_string() == text));
         match exact.or_else(|| spellings.first().filter(|_| spellings.len() == 1)) {
             Some(name) => Ok(name.clone()),
@@ -166,7 +171,7 @@ impl Catalog {
         // Edit distance is quadratic, and nobody mistypes beyond this many letters.
         let clip = |text: &str| text.chars().take(64).collect::<String>();
         let wanted = clip(&typed.folded());
-        let nearest = self.0.iter().filter_map(|(folded, spellings)| {
+        let nearest = self.names.iter().filter_map(|(folded, spellings)| {
             let likeness = strsim::normalized_damerau_levenshtein(&wanted, &clip(folded));
             let part_of_it = if folded.contains(&wanted) { 0.3 } else { 0.0 };
             Some((likeness + part_of_it, spellings.first()?))

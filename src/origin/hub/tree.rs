@@ -84,6 +84,11 @@ impl Trees {
         Ok(known)
     }
 
+    /// `None` before the first listing, and while one is on its way.
+    pub(super) fn commit(&self) -> Option<String> {
+        Some(self.known.try_lock().ok()?.commit.clone()).filter(|commit| !commit.is_empty())
+    }
+
     /// A cursor is the commit, a question mark, and the query of the Hub's link to the next page.
     pub(super) async fn list(&self, hub: &Hub, query: Query<'_>) -> Result<Page, Fault> {
         let (commit, parameters) = match query.cursor.and_then(|cursor| cursor.split_once('?')) {

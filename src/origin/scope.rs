@@ -1,0 +1,33 @@
+//! Reads a scope back, for mirrors whose origin is not at hand.
+
+/// A key in a scope, written as a person would know it. It leaves the endpoint out, so it is for display only.
+pub(crate) fn describe(scope: &str, key: &str) -> String {
+    let (kind, rest) = scope.split_once(':').unwrap_or_default();
+    match kind {
+        "s3" | "gs" | "az" => format!("{kind}://{}/{key}", rest.rsplit('/').next().unwrap_or(rest)),
+        "hf" => {
+            let (repository, revision) = rest.rsplit_once('@').unwrap_or((rest, "main"));
+            let repository = repository.rmatch_indices('/').nth(2).map_or(repository, |(at, _)| &repository[at + 1..]);
+            format!("hf://{repository}@{revision}/{key}")
+        }
+        _ => {
+            let (base, query) = scope.split_at(scope.find('?').unwrap_or(scope.len()));
+            format!("{base}/{key}{query}")
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_kind_of_scope_reads_as_a_url() {
+        for (scope, url) in [
+            ("s3:http://127.0.0.1:9000/lake", "s3://lake/k"),
+            ("hf:https://hub.test/datasets/o/n@refs/pr/1", "hf://datasets/o/n@refs/pr/1/k"),
+            ("https://web.test?v=2", "https://web.test/k?v=2"),
+            ("file://", "file:///k"),
+        ] {
+            assert_eq!(super::describe(scope, "k"), url);
+        }
+    }
+}
