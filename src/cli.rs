@@ -2,12 +2,25 @@
 
 mod cache_options;
 mod daemon;
+mod evict;
 mod failure;
+mod fetch;
+mod live;
 mod log;
 mod mount;
 mod mount_helper;
 mod origin_options;
+mod plan;
+mod progress;
+mod refresh;
+mod run;
+mod selection;
+mod status;
+mod target;
+mod text;
 mod unmount;
+mod unpin;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -27,6 +40,14 @@ struct Cli {
 enum Command {
     Mount(mount::Args),
     Unmount(unmount::Args),
+    Run(run::Args),
+    Refresh(refresh::Args),
+    Status(status::Args),
+    Plan(plan::Args),
+    Fetch(fetch::Args),
+    Unpin(unpin::Args),
+    Evict(evict::Args),
+    Verify(verify::Args),
 }
 
 /// Runs the `pqfs` command on the process's own arguments.
@@ -42,6 +63,14 @@ fn run() -> Result<ExitCode, Failure> {
     match cli.command {
         Command::Mount(args) => mount::run(&args),
         Command::Unmount(args) => unmount::run(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Refresh(args) => refresh::run(&args),
+        Command::Status(args) => status::run(&args),
+        Command::Plan(args) => plan::run(&args),
+        Command::Fetch(args) => fetch::run(&args),
+        Command::Unpin(args) => unpin::run(&args),
+        Command::Evict(args) => evict::run(&args),
+        Command::Verify(args) => verify::run(&args),
     }
 }
 

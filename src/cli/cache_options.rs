@@ -15,7 +15,7 @@ pub(crate) struct CacheArgs {
 
     /// Size cap of the cache, as in 48MiB or 20G; the cache remembers it [default: a quarter of its disk, up to 100G]
     #[arg(long, value_name = "SIZE", value_parser = size)]
-    cache_size: Option<u64>,
+    pub(super) cache_size: Option<u64>,
 }
 
 impl CacheArgs {

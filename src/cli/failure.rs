@@ -27,6 +27,15 @@ impl Failure {
         Self { message: message.to_string(), status: 2 }
     }
 
+    pub(super) fn with_status(self, status: u8) -> Self {
+        Self { status, ..self }
+    }
+
+    /// Says where in some input the fault lies.
+    pub(super) fn at(self, place: &str) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
     /// Help and the version are printed as clap has them; its errors are cut to one line.
     pub(super) fn from_clap(error: clap::Error) -> Self {
         if matches!(

@@ -1,0 +1,72 @@
+//! `pqfs refresh`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::cache_options::CacheArgs;
+use super::failure::Failure;
+use super::live;
+use super::log::printable;
+use super::origin_options::OriginArgs;
+use super::text::Format;
+use crate::api::{Options, Target};
+use crate::fs::{control, table};
+
+/// Make changes at the origin show at once, by forgetting the listings below a path
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A path under a mount, or a URL to refresh wherever it is mounted
+    #[arg(value_name = "PATH")]
+    path: PathBuf,
+
+    #[command(flatten)]
+    format: Format,
+
+    #[command(flatten)]
+    cache: CacheArgs,
+
+    // Taken, like every command, so that a script can pass one set of options to all.
+    #[command(flatten)]
+    origin: OriginArgs,
+}
+
+pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
+    let paths = match args.path.to_str().filter(|text| text.contains("://")) {
+        Some(url) => mounted_at(url, &args.cache.folder(None)?)?,
+        None => match live::enclosing(&table::all()?, &args.path)? {
+            Some((mounted, below)) => vec![(mounted.point.clone(), below)],
+            None => {
+                let path = args.path.display();
+                return Err(Failure::new(format!("{path} is not under a pqfs mount; `pqfs status` lists the mounts")));
+            }
+        },
+    };
+    let refreshed = paths.iter().map(|(point, below)| refresh(point, below)).collect::<Result<Vec<_>, _>>()?;
+    args.format.print(&json!({ "refreshed": refreshed }), || match &refreshed[..] {
+        [] => vec!["no mount shows it, so there is nothing to refresh".into()],
+        paths => paths.iter().map(|path| format!("refreshed {}", printable(path))).collect(),
+    })
+}
+
+/// A name that the mount does not know yet, or no longer finds, is refreshed through the folder above it.
+fn refresh(point: &Path, below: &Path) -> Result<String, Failure> {
+    let mut paths = below.ancestors().map(|below| point.join(below).components().collect::<PathBuf>());
+    let refreshed = paths.find(|path| control::refresh(path).is_ok()).map(|path| path.display().to_string());
+    refreshed.ok_or_else(|| Failure::new(format!("the mount at {} is dead, or another user's", point.display())))
+}
+
+/// The mounts that show some of a URL, each with the path to it.
+fn mounted_at(url: &str, cache: &Path) -> Result<Vec<(PathBuf, PathBuf)>, Failure> {
+    let wanted = Target::parse(url, &Options::default()).map_err(Failure::usage)?.source;
+    let shown = live::all(cache)?.into_iter().filter_map(|(mounted, about)| {
+        let about = about.ok()?;
+        let source =
+            crate::origin::Source::parse(&about.source).ok().filter(|it| it.namespace() == wanted.namespace())?;
+        let (key, root) = (Path::new(wanted.root()), Path::new(source.root()));
+        let below = key.strip_prefix(root).ok().or(root.starts_with(key).then_some(Path::new("")))?;
+        Some((mounted.point, below.to_owned()))
+    });
+    Ok(shown.collect())
+}
