@@ -38,13 +38,14 @@ pub(crate) use store::Traits;
 
 use breaker::Breaker;
 use fault::Fault;
-use retry::Call;
+use retry::{Call, Pauses};
 use store::Store;
 
 /// The place that a source's files come from.
 pub(crate) struct Origin {
     store: Arc<dyn Store>,
     breaker: Arc<Breaker>,
+    pauses: Pauses,
     root: String,
     shape: Shape,
     timeout: Duration,
@@ -56,7 +57,14 @@ impl Origin {
         let store = store::open(source.place(), options).await?;
         let root = source.root().to_owned();
         let breaker = Breaker::new(Arc::clone(&store), &root, options);
-        Ok(Arc::new(Self { store, breaker, root, shape: source.shape(), timeout: options.patience() }))
+        Ok(Arc::new(Self {
+            store,
+            breaker,
+            pauses: Pauses::default(),
+            root,
+            shape: source.shape(),
+            timeout: options.patience(),
+        }))
     }
 
     /// The stable, secret-free name of the namespace that keys live in.
@@ -89,7 +97,7 @@ impl Origin {
 
     /// The current version of a file, or a folder where the origin itself says that the key is one.
     pub(crate) async fn stat(&self, key: &str) -> Result<Entry, Error> {
-        let entry = Call::new(self).run(|| self.store.stat(key)).await;
+        let entry = Call::new(self, key).run(|| self.store.stat(key)).await;
         entry.inspect(|_| self.breaker.witness(key)).map_err(|fault| self.explain("open", key, &fault))
     }
 
@@ -102,7 +110,7 @@ impl Origin {
         limit: usize,
     ) -> Result<Page, Error> {
         let query = store::Query { prefix, depth, cursor, limit: limit.clamp(1, 1000) };
-        let page = Call::new(self).run(|| self.store.list(query)).await.and_then(|page| {
+        let page = Call::new(self, prefix).run(|| self.store.list(query)).await.and_then(|page| {
             if cursor.is_some() && page.next.as_deref() == cursor {
                 return Err(Fault::invalid("the origin repeats one page of the listing without end"));
             }

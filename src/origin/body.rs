@@ -56,7 +56,7 @@ impl Reader {
         }
         let mut streak = Streak::default();
         loop {
-            let mut call = Call::resume(&self.origin, streak);
+            let mut call = Call::resume(&self.origin, &self.key, streak);
             let mut transfer = match self.transfer.take() {
                 Some(transfer) => transfer,
                 None => {

@@ -1,9 +1,11 @@
 //! The one retry layer: how long a call waits, when it asks again, and when it gives up.
 
+use std::collections::HashMap;
 use std::pin::pin;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout_at};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::fault::{Class, Fault};
 use super::{ErrorKind, Origin};
@@ -14,9 +16,29 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// Enough to get past a bad node or to meet the other replica; a server that is wrong this often is always wrong.
 const WRONG_REPLIES: u32 = 6;
 
+/// Until when the origin has asked not to hear about each key. It binds every call, a second try by the caller too.
+#[derive(Default)]
+pub(super) struct Pauses(Mutex<HashMap<String, Instant>>);
+
+impl Pauses {
+    fn begin(&self, key: &str, pause: Duration) {
+        let (mut pauses, now) = (self.0.lock(), Instant::now());
+        pauses.retain(|_, until| *until > now);
+        pauses.insert(key.to_owned(), now + pause);
+    }
+
+    async fn wait(&self, key: &str) {
+        let until = self.0.lock().get(key).copied();
+        if let Some(until) = until.filter(|until| *until > Instant::now()) {
+            sleep_until(until).await;
+        }
+    }
+}
+
 /// The state of one stat, listing or read since it last made progress.
 pub(super) struct Call<'a> {
     origin: &'a Origin,
+    key: &'a str,
     streak: Streak,
 }
 
@@ -30,12 +52,12 @@ pub(super) struct Streak {
 }
 
 impl<'a> Call<'a> {
-    pub(super) fn new(origin: &'a Origin) -> Self {
-        Self::resume(origin, Streak::default())
+    pub(super) fn new(origin: &'a Origin, key: &'a str) -> Self {
+        Self::resume(origin, key, Streak::default())
     }
 
-    pub(super) fn resume(origin: &'a Origin, streak: Streak) -> Self {
-        Self { origin, streak }
+    pub(super) fn resume(origin: &'a Origin, key: &'a str, streak: Streak) -> Self {
+        Self { origin, key, streak }
     }
 
     pub(super) fn streak(&self) -> Streak {
@@ -50,6 +72,7 @@ impl<'a> Call<'a> {
         let timeout = self.origin.timeout;
         loop {
             self.origin.breaker.check()?;
+            self.origin.pauses.wait(self.key).await;
             let since = self.since();
             let outcome = if since.elapsed() > timeout * 2 {
                 // A whole timeout no longer fits before the call's end.
@@ -125,6 +148,9 @@ impl<'a> Call<'a> {
         }
         if since.elapsed().saturating_add(pause) >= limit {
             return Err(fault);
+        }
+        if let Class::Throttled(Some(asked)) = fault.class {
+            self.origin.pauses.begin(self.key, asked);
         }
         tracing::debug!("retrying in {pause:.0?}: {}", fault.cause);
         tokio::select! {
