@@ -5,6 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 
@@ -19,6 +20,8 @@ const SIDECAR_BYTES: u64 = 3 * PAGE;
 pub(crate) struct Cached {
     pub(super) cache: Arc<Cache>,
     pub(super) mirror: Mirror,
+    /// Its version was known by then, so a listing asked for later has the last word on it.
+    pub(super) opened: SystemTime,
     layout: OnceLock<Arc<Layout>>,
     notes: Mutex<Notes>,
     /// Stored as guesses, and not read since.
@@ -38,7 +41,14 @@ pub(super) struct Notes {
 
 impl Cached {
     pub(super) fn new(cache: Arc<Cache>, mirror: Mirror) -> Self {
-        Self { cache, mirror, layout: OnceLock::new(), notes: Mutex::default(), unread: Mutex::default() }
+        Self {
+            cache,
+            mirror,
+            opened: SystemTime::now(),
+            layout: OnceLock::new(),
+            notes: Mutex::default(),
+            unread: Mutex::default(),
+        }
     }
 
     pub(crate) fn identity(&self) -> &Identity {

@@ -104,7 +104,7 @@ impl Cache {
 
     pub(super) fn remeasure<'a>(&self, mirrors: impl Iterator<Item = &'a Identity> + Clone) -> io::Result<()> {
         self.catalog.write(|db| {
-            mirrors.clone().try_for_each(|identity| self.measure(db, identity).map(drop))?;
+            mirrors.clone().try_for_each(|identity| self.measure(db, identity, SystemTime::now()).map(drop))?;
             self.publish(db, 0)
         })
     }
@@ -149,7 +149,7 @@ impl Cached {
         let kept = held.collect::<Ranges>().difference(ranges).union(&self.pins());
         self.punch(&pages.difference(&kept.outer_pages(len)))?;
         self.cache.catalog.write(|db| {
-            if let Some(id) = self.cache.measure(db, self.identity())? {
+            if let Some(id) = self.cache.measure(db, self.identity(), self.opened)? {
                 ranges.iter().try_for_each(|range| extents::drop_inside(db, id, &range))?;
             }
             self.cache.publish(db, 0)

@@ -103,7 +103,7 @@ impl Cache {
         let replaced = self.catalog.write(|db| {
             let mut replaced = Vec::new();
             for ((cached, notes), uses) in batch.iter().zip(&notes).zip(&uses) {
-                let Some(id) = self.measure(db, cached.identity())? else { continue };
+                let Some(id) = self.measure(db, cached.identity(), cached.opened)? else { continue };
                 extents::record(db, id, uses, now)?;
                 // The origin has just served this version, so the others are past.
                 if notes.spent > 0 {
@@ -126,12 +126,18 @@ impl Cache {
         self.reclaim(&replaced?)
     }
 
-    /// Brings a mirror's row in line with its files, and returns the row's number if there are any.
-    pub(super) fn measure(&self, db: &Connection, identity: &Identity) -> catalog::Result<Option<i64>> {
+    /// Brings a mirror's row in line with its files, and returns the row's number if there are any. `made`
+    /// is for a new row.
+    pub(super) fn measure(
+        &self,
+        db: &Connection,
+        identity: &Identity,
+        made: SystemTime,
+    ) -> catalog::Result<Option<i64>> {
         let name = identity.name();
         match crate::mirror::Files::disk_bytes(&self.path_of(name)) {
             0 => extents::drop_mirror(db, &name.to_string()).map(|()| None),
-            disk => extents::put_mirror(db, identity, disk, millis(SystemTime::now())).map(Some),
+            disk => extents::put_mirror(db, identity, disk, millis(made)).map(Some),
         }
     }
 

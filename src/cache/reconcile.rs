@@ -85,7 +85,8 @@ impl Cache {
                 return extents::drop_mirror(db, &name.to_string());
             }
         };
-        let Some(id) = self.measure(db, &identity)? else { return Ok(()) };
+        let modified = modified.unwrap_or_else(SystemTime::now);
+        let Some(id) = self.measure(db, &identity, modified)? else { return Ok(()) };
         // Pages that have a better extent already are kept by it.
         let class = if known.is_some() { Class::Guessed } else { Class::Read };
         let mut uses = vec![Use { range: 0..0, class, bytes_read: 0 }];
@@ -98,7 +99,7 @@ impl Cache {
             }
         }
         // The empty extent is there for a mirror with no data, so that it too comes up for eviction.
-        extents::record(db, id, &uses[usize::from(uses.len() > 1)..], millis(modified.unwrap_or_else(SystemTime::now)))
+        extents::record(db, id, &uses[usize::from(uses.len() > 1)..], millis(modified))
     }
 
     /// Drops the rows of deleted mirrors in the batch after row `after`, and returns the batch's last row.
