@@ -101,7 +101,8 @@ class Handler(BaseHTTPRequestHandler):
         if face not in (BUCKET, "web", "go", "signed") or ".." in key.split("/") or key.startswith("/"):
             return error(404, "NoSuchBucket")
         if face == BUCKET and not key:
-            return self.list_objects(self.entry.query)
+            refused = "no-flat-listing" in origin.quirks and not self.entry.query.get("delimiter")
+            return error(400) if refused else self.list_objects(self.entry.query)
         if face != BUCKET and os.path.isdir(path):
             return error(404) if "no-index" in origin.quirks else self.index_page(url_path, path)
         if not os.path.isfile(path) or key.endswith("/"):

@@ -68,6 +68,7 @@ Quirk = Literal[
     "no-range",  # a range is answered with 200 and the whole object
     "no-head",  # HEAD is refused, as by a presigned URL
     "no-index",  # a web folder answers 404
+    "no-flat-listing",  # S3 lists one folder at a time, so that nothing is known of a folder before it is asked for
     "no-etag",
     "no-last-modified",
     "weak-etag",

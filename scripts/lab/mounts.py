@@ -37,6 +37,20 @@ def is_mounted(at: Path) -> bool:
     return at in mount_points()
 
 
+def is_served(at: Path) -> bool:
+    """A dead mount is in the table too, and even answers `stat` from the kernel's cache, but it fails `statvfs`."""
+    try:
+        fd = os.open(at, os.O_PATH)
+    except OSError:
+        return False
+    try:
+        return bool(os.fstatvfs(fd)) and os.fstat(fd).st_dev != at.parent.stat().st_dev
+    except OSError:
+        return False
+    finally:
+        os.close(fd)
+
+
 def detach(at: Path, force: bool = False) -> None:
     """Takes `at` out of the mount table, busy or not. With `force`, root also fails the calls that wait on it."""
     command = ["umount", "-cl" + "f" * force] if os.geteuid() == 0 else ["fusermount3", "-uz"]
@@ -66,8 +80,7 @@ class Mount:
         with open(log_path, "ab") as log:
             self.process = subprocess.Popen(argv, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         deadline = time.monotonic() + 60
-        # A dead mount is in the table too, but `ismount` cannot stat it.
-        while not (is_mounted(at) and os.path.ismount(at)):
+        while not is_served(at):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.kill()
                 raise RuntimeError(f"{argv[0]} did not mount: {self.log()[-1000:]}")

@@ -113,6 +113,18 @@ class Origin(ThreadingHTTPServer):
         """Object bytes sent since `log` was last cleared: of all keys, or of one."""
         return sum(request.sent for request in list(self.log) if key in (None, request.key))
 
+    def distinct(self) -> int:
+        """Like `sent`, but each byte counts once. On a busy machine, pqfs sends some slow requests a second time."""
+        total, reached = 0, dict[str, int]()
+        for key, start, end in sorted((entry.key, entry.start, entry.start + entry.sent) for entry in list(self.log)):
+            total += max(0, end - max(start, reached.get(key, 0)))
+            reached[key] = max(end, reached.get(key, 0))
+        return total
+
+    def asked(self) -> list[Request]:
+        """The log without the probes by which pqfs opens connections and tests the link."""
+        return [request for request in list(self.log) if not request.key.endswith(".pqfs-probe")]
+
     def settle(self, quiet: float = 0.4, limit: float = 40) -> None:
         """Waits until traffic stops, so that late prefetch counts too."""
         deadline, seen = time.monotonic() + limit, None

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 
+from harness import eventually, part
 from lab import tables
 from lab.mounts import PQFS, Mount, detach, environment, mount_points, on_disk
 from lab.origin import S3
@@ -96,6 +97,21 @@ class Scene:
 
     def sidecars(self):
         return sorted(self.cache.glob("mirrors/*/*.mirror"))
+
+    def holds(self, data, span):
+        """Whether the one mirror as long as `data` has its bytes in `span`. Unlike a read, this counts as no use."""
+        mirrors = [path for path in self.mirrors() if path.stat().st_size == len(data)]
+        assert len(mirrors) <= 1
+        return any(part(path, span) == data[span] for path in mirrors)
+
+    def wait_for_commit(self, key, span):
+        """Waits until another process can read `span` of the object without the origin."""
+
+        def is_committed():
+            with contextlib.suppress(RuntimeError), self.mount(at=self.folder / "witness", offline=True) as witness:
+                return part(witness / key, span)
+
+        eventually(is_committed)
 
     def on_disk(self):
         """The bytes that the whole cache folder takes."""
