@@ -1,0 +1,179 @@
+"""What goes over the wire: only the columns read, each once, in well-sized requests, a little ahead of the reader."""
+
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow.parquet as pq
+import pytest
+
+from harness import KIB, MIB, eventually, part, same, servers
+from lab import tables
+from lab.origin import LINKS
+
+Q6 = """SELECT sum(l_extendedprice * l_discount) FROM '{}' WHERE l_shipdate >= '1994-01-01'
+        AND l_shipdate < '1995-01-01' AND l_discount BETWEEN 0.05 AND 0.07 AND l_quantity < 24"""
+KEYS = ["l_partkey", "l_suppkey"]
+QUERIES = {
+    "duckdb": (
+        f"duckdb.sql({Q6!r}.format(path)).fetchall()",
+        ["l_quantity", "l_extendedprice", "l_discount", "l_shipdate"],
+    ),
+    "pandas": (f"pandas.read_parquet(path, columns={KEYS}).sum().tolist()", KEYS),
+    "polars": (f"polars.scan_parquet(path).select(polars.col({KEYS}).sum()).collect().rows()", KEYS),
+}
+
+
+def read_footer(path):
+    """As a Parquet reader begins."""
+    size = path.stat().st_size
+    length = int.from_bytes(part(path, slice(size - 8, size))[:4], "little")
+    part(path, slice(size - 8 - length, size - 8))
+
+
+def was_sent(origin, span):
+    middle = (span.start + span.stop) // 2
+    return any(entry.start <= middle < entry.start + entry.sent for entry in origin.log)
+
+
+@pytest.mark.parametrize("reader", QUERIES)
+def test_tpch_queries_fetch_only_their_columns_and_only_once(scene, origin, mount, reader):
+    generate = ["parquet", "-s", "0.2", "--tables", "lineitem", "--output-dir", scene.root]
+    scene.run(servers.find("tpchgen-cli"), *generate, check=True)
+    local, (query, columns) = scene.root / "lineitem.parquet", QUERIES[reader]
+    indexes = [pq.read_schema(local).get_field_index(column) for column in columns]
+    needed = sum(group[index].stop - group[index].start for group in tables.chunks(local) for index in indexes)
+    code = f"import sys, {reader}\nfor path in sys.argv[1:]: print({query})"
+    with mount() as lake:
+        expected, cold, warm = scene.python(code, local, lake / local.name, lake / local.name).stdout.splitlines()
+        origin.settle()
+    assert cold == warm == expected
+    assert needed <= origin.distinct() < 1.1 * needed + MIB < local.stat().st_size / 2
+    assert origin.sent() < 1.5 * origin.distinct()
+    origin.log.clear()
+    assert scene.python(code, mount() / local.name).stdout.strip() == expected
+    assert origin.sent() < 64 * KIB
+
+
+def test_the_mirror_is_sparse_and_holds_bytes_at_their_own_offsets(scene, mount):
+    data, span = scene.table(rows=400_000), scene.chunk(3, 3)
+    with mount() as lake:
+        assert same(part(lake / "t.parquet", span), data[span])
+    [mirror], [sidecar] = scene.mirrors(), scene.sidecars()
+    assert sidecar.name == f"{mirror.name}.mirror"
+    assert mirror.stat().st_size == len(data)
+    assert mirror.stat().st_blocks * 512 < len(data) / 10
+    assert same(part(mirror, span), data[span])
+
+
+def test_a_read_faults_in_its_whole_chunk_and_no_other(scene, origin, mount):
+    scene.table(rows=400_000)
+    span, path = scene.chunk(3, 3), mount() / "t.parquet"
+    read_footer(path)
+    origin.settle()
+    origin.log.clear()
+    part(path, slice(span.start, span.start + 100))
+    eventually(lambda: origin.distinct() >= span.stop - span.start)
+    origin.settle()
+    assert origin.distinct() <= span.stop - span.start + 8 * KIB
+
+
+def test_a_small_read_does_not_fetch_a_huge_chunk(scene, origin, mount):
+    data, span = scene.table(rows=2_000_000, groups=1), scene.chunk(0, 2)
+    path, first = mount() / "t.parquet", slice(span.start, span.start + 4096)
+    read_footer(path)
+    assert same(part(path, first), data[first])
+    origin.settle()
+    assert origin.distinct() < (span.stop - span.start) / 2
+
+
+def test_readers_of_one_range_share_one_fetch(scene, origin, mount):
+    data, origin.link = scene.table(), LINKS["cloud"]
+    path = mount() / "t.parquet"
+    with ThreadPoolExecutor(16) as pool:
+        assert all(pool.map(lambda _: same(path.read_bytes(), data), range(16)))
+    assert origin.sent() < 2 * len(data), "sixteen readers, and a few slow requests sent twice"
+
+
+def test_neighbouring_chunks_come_in_one_request(scene, origin, mount):
+    data = scene.table(rows=400_000, groups=64)
+    span, path = slice(scene.chunk(9, 2).start, scene.chunk(9, 6).stop), mount() / "t.parquet"
+    read_footer(path)
+    origin.settle()
+    origin.log.clear()
+    assert same(part(path, span), data[span])
+    assert any(entry.start <= span.start and span.stop <= entry.start + entry.sent for entry in origin.log)
+
+
+def test_a_large_range_is_fetched_in_parallel_parts(scene, origin, mount):
+    data, span = scene.table(rows=480_000, groups=1), scene.chunk(0, 3)
+    path = mount() / "t.parquet"
+    read_footer(path)
+    origin.settle()
+    origin.log.clear()
+    release = threading.Event()
+    origin.fault = lambda request: None if release.wait(60) else 500
+    with ThreadPoolExecutor(1) as pool:
+        read = pool.submit(part, path, slice(span.start, span.start + 100))
+        try:
+            eventually(lambda: len({entry.headers["Range"] for entry in origin.asked()}) > 1)
+        finally:
+            release.set()
+        assert same(read.result(), data[span][:100])
+
+
+def test_a_read_is_answered_as_soon_as_its_own_pages_arrive(scene, origin, mount):
+    data, span = scene.table(rows=400_000), scene.chunk(3, 3)
+    path = mount(timeout="10m") / "t.parquet"
+    read_footer(path)
+    origin.settle()
+    origin.fault = lambda request: (
+        "stall" if int(request.headers.get("Range", "bytes=0")[6:].split("-")[0]) <= span.start else "hang"
+    )
+    assert same(part(path, slice(span.start, span.start + 1000)), data[span][:1000])
+    assert not was_sent(origin, slice(span.stop - 2, span.stop))
+
+
+def test_the_columns_of_a_scan_are_prefetched_in_later_row_groups(scene, origin, mount):
+    scene.table(rows=800_000, groups=32)
+    chunks, path = tables.chunks(scene.root / "t.parquet"), mount() / "t.parquet"
+    read_footer(path)
+    for group in chunks[:4]:
+        part(path, group[2])
+        part(path, group[5])
+    eventually(lambda: was_sent(origin, chunks[4][2]) and was_sent(origin, chunks[4][5]))
+    origin.settle()
+    assert not any(was_sent(origin, group[column]) for group in chunks[:-1] for column in (0, 1, 3, 4, 6, 7))
+    assert not was_sent(origin, chunks[24][2]), "guesses are bounded by what has been read"
+
+
+def test_listing_and_stat_fetch_no_data(scene, origin, mount):
+    for index in range(5):
+        scene.table(f"d/{index}.parquet", rows=800)
+    scene.run("ls", "-lR", mount(), check=True)
+    origin.settle()
+    assert origin.sent() == 0
+
+
+def test_what_is_in_flight_is_bounded_across_files(scene, origin, mount):
+    data = scene.table(rows=400_000, groups=1)
+    for index in range(150):
+        os.link(scene.root / "t.parquet", scene.root / f"{index}.parquet")
+    lake, lock, counts = mount(cache_size="64MiB"), threading.Lock(), {"now": 0, "most": 0}
+
+    def linger(request):
+        with lock:
+            counts["now"] += 1
+            counts["most"] = max(counts.values())
+        time.sleep(0.1)
+        with lock:
+            counts["now"] -= 1
+
+    origin.fault = linger
+    span = scene.chunk(0, 3)
+    first = slice(span.start, span.start + 1000)
+    with ThreadPoolExecutor(150) as pool:
+        assert all(pool.map(lambda index: same(part(lake / f"{index}.parquet", first), data[first]), range(150)))
+    assert 1 < counts["most"] < 150
+    assert lake.memory(peak=True) < 300 * MIB

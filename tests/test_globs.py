@@ -1,0 +1,84 @@
+"""A folder that cannot be listed must fail a query over it, not shorten its answer."""
+
+import errno
+import os
+
+import pytest
+
+from harness import error_of, eventually
+
+COUNT_ROWS = {
+    "duckdb": "duckdb.execute('SELECT count(*) FROM read_parquet(?)', [pattern]).fetchone()[0]",
+    "polars": "polars.scan_parquet(pattern).select(polars.len()).collect().item()",
+    "pandas": "len(pandas.read_parquet(pattern))",
+    "glob": "sum(800 for name in glob.glob(pattern, recursive=True) if open(name, 'rb').read())",
+    "pathlib": "sum(800 for path in pathlib.Path('/').glob(pattern[1:]) if path.read_bytes())",
+}
+STARS = ["*/*/*.parquet", "**/*.parquet", "*/*/*", "day=*/*/part-*.parquet"]
+FIXED_WIDTH = ["*/hour=?/*.parquet", "*/*/part-[0-9].parquet"]
+PROTECTED = {
+    "duckdb": [*STARS, "**", ""],
+    "polars": [*STARS, *FIXED_WIDTH, ""],
+    "pandas": [""],  # it takes a folder, and no glob
+    "glob": STARS,
+    "pathlib": STARS,
+}
+
+
+@pytest.fixture
+def table(scene, origin):
+    origin.quirks = {"no-flat-listing"}
+    for day in range(3):
+        scene.table(f"day={day}/hour=0/part-0.parquet", rows=800)
+
+
+def break_folder(origin, prefix):
+    """With a status that is not retried, so that the many patterns take no time."""
+    origin.fault = lambda request: 400 if (request.folder or request.key).startswith(prefix) else None
+
+
+def count_rows(scene, reader, patterns):
+    code = f"""
+        import sys, {reader}
+        for pattern in sys.argv[1:]:
+            try:
+                print({COUNT_ROWS[reader]})
+            except Exception:
+                print("error")
+    """
+    return scene.python(code, *patterns).stdout.split()
+
+
+@pytest.mark.parametrize("reader", PROTECTED)
+def test_a_query_over_a_folder_that_cannot_be_listed_fails(scene, origin, mount, table, reader):
+    shapes = PROTECTED[reader]
+    assert count_rows(scene, reader, [scene.root / shape for shape in shapes]) == ["2400"] * len(shapes)
+    for index, broken in enumerate(["day=0/", "day=2/", "day=1/hour=0/"]):
+        break_folder(origin, broken)
+        with mount(cache_dir=scene.folder / f"cache{index}") as lake:
+            counts = count_rows(scene, reader, [lake / shape for shape in shapes])
+        assert dict(zip(shapes, counts, strict=True)) == dict.fromkeys(shapes, "error"), broken
+
+
+def test_a_glob_fails_offline_on_a_folder_that_was_never_listed(scene, mount, table):
+    with mount() as lake:
+        assert count_rows(scene, "glob", [lake / "day=[01]/*/*"]) == ["1600"]
+    assert count_rows(scene, "duckdb", [mount(offline=True) / "*/*/*.parquet"]) == ["error"]
+
+
+def test_the_shapes_that_cannot_be_protected_leave_a_warning(scene, origin, mount, table):
+    """The readers drop a name that they cannot `stat`, and no placeholder has a fixed width."""
+    break_folder(origin, "day=1/")
+    lake, patterns = mount(), ["*/hour=0/*.parquet", "*/hour=?/*.parquet"]
+    assert count_rows(scene, "duckdb", [lake / pattern for pattern in patterns]) == ["1600", "1600"]
+    eventually(lambda: "day=1" in lake.log())
+
+
+def test_placeholders_fail_when_read_and_go_when_the_folder_is_back(scene, origin, mount, table):
+    break_folder(origin, "day=1/")
+    folder, shown = mount() / "day=1", []
+    assert error_of(lambda: shown.extend(os.scandir(folder))) == errno.EIO
+    files = [entry.path for entry in shown if entry.is_file()]
+    assert files and all("pqfs-listing-failed" in path and error_of(open, path) == errno.EIO for path in files)
+    origin.fault = lambda request: None
+    assert os.listdir(folder) == ["hour=0"]

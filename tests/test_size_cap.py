@@ -1,0 +1,170 @@
+"""The cache keeps to its size, and gives up first what is least likely to be read again."""
+
+import os
+import random
+import time
+
+import pytest
+
+from harness import MIB, eventually, part, same
+from lab import tables
+
+CAP = 16 * MIB
+SLACK = 1.1  # the catalog, the logs, and block counts that are summed while they change
+
+
+def scan(scene, path, data):
+    """Reads a file from end to end and returns the most that the cache took meanwhile."""
+    peak = 0
+    with open(path, "rb", buffering=0) as file:
+        for start in range(0, len(data), MIB):
+            assert same(file.read(MIB), data[start : start + MIB])
+            peak = max(peak, scene.on_disk())
+    return peak
+
+
+def column(scene, index, key="t.parquet"):
+    return [group[index] for group in tables.chunks(scene.root / key)]
+
+
+def query(path, spans):
+    """Reads the footer and then the chunks, as one run of an engine does."""
+    size = path.stat().st_size
+    part(path, slice(size - 8, size))
+    for span in spans:
+        part(path, span)
+
+
+def held(scene, data, spans):
+    return sum(scene.holds(data, span) for span in spans)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "other"])
+def test_the_cap_holds_while_reading_a_file_larger_than_it(scene, origin, mount, kind):
+    data = (
+        scene.table("big", rows=800_000) if kind == "parquet" else scene.put("big", random.Random(0).randbytes(3 * CAP))
+    )
+    assert CAP / 2 < scan(scene, mount(cache_size="16MiB") / "big", data) < SLACK * CAP
+    assert origin.sent() < 1.3 * len(data), "guesses were evicted before they were read"
+
+
+def test_the_cap_holds_for_many_small_files(scene, mount):
+    dice = random.Random(0)
+    wanted = {str(index): scene.put(str(index), dice.randbytes(5000)) for index in range(600)}
+    lake = mount(cache_size="4MiB")
+    assert all(same((lake / name).read_bytes(), data) for name, data in wanted.items())
+    assert scene.on_disk() < SLACK * 4 * MIB
+
+
+def test_the_cap_belongs_to_the_cache(scene, mount):
+    data = scene.table(rows=800_000)
+    mount(cache_size="16MiB").stop()
+    assert scan(scene, mount() / "t.parquet", data) < SLACK * CAP
+
+
+def test_a_lower_cap_shrinks_the_cache(scene, mount):
+    data = scene.table(rows=800_000)
+    with mount() as lake:
+        assert scan(scene, lake / "t.parquet", data) > 2 * CAP
+    mount(cache_size="16MiB")
+    eventually(lambda: scene.on_disk() < SLACK * CAP)
+
+
+@pytest.mark.root
+def test_the_default_cap_leaves_room_on_the_disk(scene, mount):
+    data = scene.table(rows=800_000)
+    scene.run("mount", "-t", "tmpfs", "-o", "size=40m", "none", scene.cache.parent, check=True)
+    assert 0 < scan(scene, mount() / "t.parquet", data) < 39 * MIB
+
+
+def test_a_hot_column_stays_while_its_cold_neighbours_go(scene, mount):
+    data, hot = scene.table(rows=600_000, groups=16), column(scene, 3)
+    with mount(cache_size="16MiB") as lake:
+        for cold in (2, 4, 0, 6, 7, 1):
+            query(lake / "t.parquet", hot)
+            query(lake / "t.parquet", column(scene, cold))
+    assert held(scene, data, hot) == len(hot)
+    assert held(scene, data, column(scene, 2) + column(scene, 4)) == 0
+    assert scene.mirrors()[0].stat().st_blocks * 512 <= CAP
+    path = mount(offline=True) / "t.parquet"
+    assert all(same(part(path, span), data[span]) for span in hot)
+
+
+def test_the_least_recently_used_file_goes_first(scene, mount):
+    keys = [f"{index}/t.parquet" for index in range(4)]
+    wanted = [scene.table(key, index, rows=100_000 + 8 * index) for index, key in enumerate(keys)]
+    for key, data in zip(keys, wanted, strict=True):
+        with mount(cache_size="16MiB") as lake:
+            assert same((lake / key).read_bytes(), data)
+    assert held(scene, wanted[0], column(scene, 1, keys[0])) == 0
+    assert scene.holds(wanted[3], slice(0, len(wanted[3])))
+
+
+@pytest.mark.parametrize("restart", [False, True], ids=["same-mount", "after-a-restart"])
+def test_one_large_scan_does_not_flush_the_working_set(scene, mount, restart):
+    data = scene.table(rows=200_000)
+    big, working_set = scene.table("big", 1, rows=800_000), column(scene, 2) + column(scene, 5)
+    lake = mount(cache_size="16MiB")
+    for _ in range(3):
+        query(lake / "t.parquet", working_set)
+    if restart:
+        lake.stop()
+        lake = mount()
+    with lake:
+        scan(scene, lake / "big", big)
+    assert held(scene, data, working_set) == len(working_set)
+
+
+def test_unread_guesses_go_first_and_footers_last(scene, origin, mount):
+    data, chunks = scene.table(rows=800_000, groups=32), column(scene, 2)
+    with mount(cache_size="16MiB") as lake:
+        query(lake / "t.parquet", chunks[:16])
+        origin.settle()
+    read, guessed = chunks[:16], [span for span in chunks[16:] if scene.holds(data, span)]
+    assert guessed
+    time.sleep(10)  # until then, a guess counts as about to be read
+
+    def add_filler(index):
+        scene.put(key := f"filler/{index}/x", bytes(MIB))
+        with mount() as lake:
+            (lake / key).read_bytes()
+
+    for index in range(24):
+        add_filler(index)
+        assert held(scene, data, read) == len(read) or held(scene, data, guessed) == 0
+    assert held(scene, data, read) == 0
+    assert scene.holds(data, slice(len(data) - 2000, len(data)))
+
+
+@pytest.mark.parametrize("change", ["replaced", "deleted"])
+def test_the_mirror_of_an_object_that_is_gone_is_reclaimed(scene, mount, change):
+    scene.put("other", b"x")
+    data, lake = scene.table(), mount(ttl="1s")
+    assert same((lake / "t.parquet").read_bytes(), data)
+    [mirror] = scene.mirrors()
+    if change == "replaced":
+        scene.table(seed=1)
+    else:
+        (scene.root / "t.parquet").unlink()
+    eventually(lambda: os.listdir(lake) and not mirror.exists())
+    eventually(lambda: scene.on_disk() < MIB)
+
+
+def test_pages_left_by_crashes_count_towards_the_cap(scene, mount):
+    wanted = {str(seed): scene.table(str(seed), seed) for seed in range(6)}
+    for name, data in wanted.items():
+        lake = mount(cache_size="16MiB")
+        assert same((lake / name).read_bytes(), data)
+        lake.kill()
+    mount()
+    eventually(lambda: scene.on_disk() < SLACK * CAP)
+
+
+def test_a_lost_catalog_and_ledger_do_not_lose_track_of_the_mirrors(scene, mount):
+    first, second = scene.table("first", rows=200_000), scene.table("second", 1, rows=200_000)
+    with mount(cache_size="16MiB") as lake:
+        scan(scene, lake / "first", first)
+    (scene.cache / "catalog.sqlite").unlink()
+    (scene.cache / "ledger").unlink()
+    scan(scene, mount(cache_size="16MiB") / "second", second)
+    eventually(lambda: scene.on_disk() < SLACK * CAP)
