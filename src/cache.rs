@@ -100,6 +100,11 @@ impl Cache {
         self.space.limit()
     }
 
+    /// The space that all processes have taken or reserved, if the cache can keep books. This reads the disk.
+    pub(crate) fn taken(&self) -> Option<u64> {
+        self.space.record().map(|record| record.taken())
+    }
+
     /// Bytes that this process fetched as guesses and that nobody has read, as of the last flush.
     pub(crate) fn unread_guesses(&self) -> u64 {
         self.unread_guesses.load(Relaxed)

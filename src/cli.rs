@@ -1,12 +1,15 @@
 //! The command line: one file per command, and the only code that prints.
 
 mod cache_options;
+mod completions;
 mod daemon;
 mod evict;
 mod failure;
 mod fetch;
 mod live;
 mod log;
+mod manual;
+mod metrics;
 mod mount;
 mod mount_helper;
 mod origin_options;
@@ -48,6 +51,9 @@ enum Command {
     Unpin(unpin::Args),
     Evict(evict::Args),
     Verify(verify::Args),
+    Completions(completions::Args),
+    #[command(hide = true)]
+    Manual(manual::Args),
 }
 
 /// Runs the `pqfs` command on the process's own arguments.
@@ -71,6 +77,8 @@ fn run() -> Result<ExitCode, Failure> {
         Command::Unpin(args) => unpin::run(&args),
         Command::Evict(args) => evict::run(&args),
         Command::Verify(args) => verify::run(&args),
+        Command::Completions(args) => completions::run(&args),
+        Command::Manual(args) => manual::run(&args),
     }
 }
 

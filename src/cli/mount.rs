@@ -1,6 +1,7 @@
 //! `pqfs mount`, and the making of a mount, which `pqfs run` shares.
 
 use std::fs::File;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::cache_options::CacheArgs;
 use super::daemon::{self, Forked, Starting};
 use super::failure::Failure;
+use super::metrics::{self, Endpoint};
 use super::origin_options::OriginArgs;
 use crate::fs::{self, Mount, Settings};
 use crate::origin::{Options, Source};
@@ -68,6 +70,10 @@ pub(super) struct MountArgs {
     #[arg(long)]
     page_cache: bool,
 
+    /// Serve Prometheus metrics at this address, as in 127.0.0.1:9464, to anyone who can reach it
+    #[arg(long, value_name = "HOST:PORT", value_parser = metrics::address)]
+    metrics: Option<SocketAddr>,
+
     #[command(flatten)]
     cache: CacheArgs,
 
@@ -81,6 +87,7 @@ pub(super) struct Ready {
     pub(super) point: PathBuf,
     root: Root,
     settings: Settings,
+    metrics: Option<Endpoint>,
 }
 
 impl MountArgs {
@@ -100,6 +107,7 @@ impl MountArgs {
         {
             tracing::debug!("cannot raise the limit on open files: {error}");
         }
+        let metrics = self.metrics.map(|address| runtime.block_on(Endpoint::bind(address))).transpose()?;
         let options = self.origin.apply(Options::default());
         let store = runtime.block_on(Store::open(&source, &options, self.cache.open(None)?))?;
         check_no_loop(&store, &point)?;
@@ -117,13 +125,17 @@ impl MountArgs {
             gid,
             page_cache: self.page_cache,
         };
-        Ok(Ready { store, point, root, settings })
+        Ok(Ready { store, point, root, settings, metrics })
     }
 }
 
 impl Ready {
     pub(super) fn mount(&self) -> Result<Mount, Failure> {
-        Ok(Mount::start(self.store.clone(), &self.root, &self.point, self.settings.clone())?)
+        let mount = Mount::start(self.store.clone(), &self.root, &self.point, self.settings.clone())?;
+        if let Some(metrics) = self.metrics.clone() {
+            metrics.serve(&self.point, self.store.cache.clone(), mount.reporter());
+        }
+        Ok(mount)
     }
 }
 

@@ -1,0 +1,143 @@
+//! `--metrics`: a mount's counters, served over HTTP in Prometheus's text format.
+
+use std::fmt::Write;
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+
+use crate::cache::Cache;
+use crate::fs::control::About;
+
+/// Connections beyond these wait their turn, so that clients cannot use up the descriptors that reads need.
+const MOST_CLIENTS: usize = 16;
+
+/// A scrape takes milliseconds. This is what a silent client may hold its place for.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Room for a browser's headers and a proxy's token.
+const LONGEST_REQUEST: u64 = 16 << 10;
+
+/// The host is required, so that nobody serves the whole network by leaving it out.
+pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let found = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or("write a host and a port, such as 127.0.0.1:9464, or 0.0.0.0:9464 for every network")
+}
+
+#[derive(Clone)]
+pub(super) struct Endpoint(Arc<TcpListener>);
+
+impl Endpoint {
+    pub(super) async fn bind(address: SocketAddr) -> io::Result<Self> {
+        TcpListener::bind(address).await.map(Arc::new).map(Self).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot serve metrics on {address}: {error}; try another --metrics"))
+        })
+    }
+
+    /// Serves for as long as the runtime runs.
+    pub(super) fn serve(self, point: &Path, cache: Arc<Cache>, about: impl Fn() -> About + Send + Sync + 'static) {
+        if let Ok(address) = self.0.local_addr() {
+            tracing::info!("serving metrics at http://{address}/metrics");
+        }
+        let point = point.display().to_string();
+        tokio::spawn(self.accept(Arc::new(move || render(&point, &cache, &about()))));
+    }
+
+    async fn accept(self, page: Page) {
+        let places = Arc::new(Semaphore::new(MOST_CLIENTS));
+        while let Ok(place) = places.clone().acquire_owned().await {
+            match self.0.accept().await {
+                Ok((client, _)) => {
+                    let answered = tokio::time::timeout(PATIENCE, answer(client, page.clone()));
+                    tokio::spawn(async move { (answered.await, place) });
+                }
+                // Out of descriptors, most likely, which asking again at once would not mend.
+                Err(_) => tokio::time::sleep(PATIENCE / 10).await,
+            }
+        }
+    }
+}
+
+type Page = Arc<dyn Fn() -> String + Send + Sync>;
+
+async fn answer(mut client: TcpStream, page: Page) -> io::Result<()> {
+    let request = request_line(&mut client).await?;
+    let mut words = request.split(' ');
+    let (method, path) = (words.next(), words.next().and_then(|target| target.split('?').next()));
+    let (status, body) = match (method, path) {
+        // The cache's size is read from its disk.
+        (Some("GET" | "HEAD"), Some("/metrics")) => ("200 OK", tokio::task::spawn_blocking(move || page()).await?),
+        (_, Some("/metrics")) => ("405 Method Not Allowed", "use GET\n".into()),
+        (_, Some(_)) => ("404 Not Found", "the metrics are at /metrics\n".into()),
+        (_, None) => ("400 Bad Request", "the request is too long, or is not HTTP\n".into()),
+    };
+    let reply = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\nContent-Length: {}\r\n\
+         Allow: GET, HEAD\r\nConnection: close\r\n\r\n{}",
+        body.len(),
+        if method == Some("HEAD") { "" } else { &body }
+    );
+    client.write_all(reply.as_bytes()).await?;
+    client.shutdown().await
+}
+
+/// Reads a request's whole head, and returns its first line; that is empty if the head has no end.
+async fn request_line(client: &mut TcpStream) -> io::Result<String> {
+    let mut head = BufReader::new(client.take(LONGEST_REQUEST)).split(b'\n');
+    let first = head.next_segment().await?.unwrap_or_default();
+    while let Some(line) = head.next_segment().await? {
+        if line.trim_ascii().is_empty() {
+            return Ok(String::from_utf8_lossy(first.trim_ascii()).into_owned());
+        }
+    }
+    Ok(String::new())
+}
+
+fn render(point: &str, cache: &Cache, about: &About) -> String {
+    let mut text = String::new();
+    let mut family = |name: &str, help: &str, samples: &[(String, f64)]| {
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        let _ = writeln!(text, "# HELP pqfs_{name} {help}\n# TYPE pqfs_{name} {kind}");
+        for (labels, value) in samples {
+            let _ = writeln!(text, "pqfs_{name}{labels} {value}");
+        }
+    };
+    let (usage, version) = (&about.usage, env!("CARGO_PKG_VERSION"));
+    let what = labels(&[("version", version), ("source", &about.source), ("mount_point", point)]);
+    family("mount_info", "What is mounted, and where.", &[(what, 1.0)]);
+    let started = about.mounted.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let is_up = !about.options.offline && about.offline_since.is_none();
+    for (name, help, value) in [
+        ("start_time_seconds", "When the mount began, in Unix time.", Some(started.as_secs_f64())),
+        ("served_bytes_total", "Bytes given to readers.", Some(usage.served_bytes as f64)),
+        ("hit_bytes_total", "Served bytes that were held when they were asked for.", Some(usage.hit_bytes as f64)),
+        ("fetched_bytes_total", "Bytes fetched from the origin.", Some(usage.fetched_bytes as f64)),
+        ("fetch_requests_total", "Requests for data, not counting retries.", Some(usage.requests as f64)),
+        ("unread_prefetch_bytes", "Prefetched bytes that nobody has read yet.", Some(usage.unread_guess_bytes as f64)),
+        ("origin_up", "0 while the origin is unreachable, or with --offline.", Some(is_up.into())),
+        (
+            "longest_wait_seconds",
+            "How long the oldest open request has waited.",
+            Some(about.longest_wait.as_secs_f64()),
+        ),
+        ("cache_used_bytes", "Space taken or reserved by all users of the cache.", cache.taken().map(|n| n as f64)),
+        ("cache_limit_bytes", "The cache's cap, or less if its disk is short of space.", Some(cache.limit() as f64)),
+    ] {
+        family(name, help, value.map(|value| (String::new(), value)).as_slice());
+    }
+    let programs: Vec<_> =
+        usage.programs.iter().map(|(name, bytes)| (labels(&[("program", name)]), *bytes as f64)).collect();
+    family("program_served_bytes_total", "Bytes given to each of the largest readers.", &programs);
+    text
+}
+
+fn labels(pairs: &[(&str, &str)]) -> String {
+    let escaped = |value: &str| value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
+    let pairs: Vec<_> = pairs.iter().map(|(name, value)| format!("{name}=\"{}\"", escaped(value))).collect();
+    format!("{{{}}}", pairs.join(","))
+}
