@@ -70,6 +70,15 @@ def nginx(scene):
         yield url
 
 
+@pytest.fixture
+def machine(scene):
+    """See `harness.machine`. Mark the test `root`."""
+    from harness.machine import machine
+
+    with machine(scene) as inside:
+        yield inside
+
+
 @pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
     from harness import servers

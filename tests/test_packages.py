@@ -1,0 +1,179 @@
+"""The man pages and completions, and the .deb and the wheel, installed away from the checkout."""
+
+import fcntl
+import hashlib
+import os
+import re
+import shlex
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from harness import eventually
+from harness.machine import OTHER, USER
+from lab.mounts import CHECKOUT, PQFS, is_mounted
+from lab.origin import S3
+
+EXAMPLES = CHECKOUT / "docs/examples"
+QUERY = "import duckdb, sys; print(duckdb.read_parquet(sys.argv[1]).sum('c0').fetchone()[0])"
+ROWS = 10_000
+ANSWER = f"{sum(range(ROWS))}\n"
+
+
+def commands(scene):
+    listed = scene.pqfs("--help", check=True).stdout.split("Commands:")[1].split("\n\n")[0]
+    return set(re.findall(r"^  (\w+)", listed, re.MULTILINE)) - {"help"}
+
+
+def test_the_man_pages_are_those_of_this_binary(scene):
+    scene.pqfs("manual", "man", check=True)
+    drift = scene.run("diff", "-ru", CHECKOUT / "man", "man")
+    assert drift.returncode == 0, f"run `cargo run -- manual man`:\n{drift.stdout}"
+
+
+def test_each_command_has_examples_with_options_that_exist(scene):
+    for command in commands(scene):
+        examples = (CHECKOUT / f"man/pqfs-{command}.1").read_text().split(".SH EXAMPLES")[1].replace("\\-", "-")
+        known = scene.pqfs(command, "--help", check=True).stdout
+        assert f"pqfs {command}" in examples
+        assert [option for option in re.findall(r"--[a-z][a-z-]*", examples) if option not in known] == []
+
+
+def test_bash_completes_commands_and_options(scene):
+    def complete(*words):
+        script = """. <("$0" completions bash); COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+            _pqfs pqfs "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}" """
+        return set(scene.run("bash", "-c", script, PQFS, "pqfs", *words, check=True).stdout.split())
+
+    assert commands(scene) <= complete("") and "manual" not in complete("")
+    assert complete("mount", "--cache") == {"--cache-dir", "--cache-size"}
+
+
+@pytest.fixture(scope="session")
+def dist(tmp_path_factory):
+    """What scripts/package makes. The first of pytest's processes to ask builds it for all."""
+    mine = tmp_path_factory.getbasetemp()
+    shared = mine.parent if "PYTEST_XDIST_WORKER" in os.environ else mine
+    with open(shared / "dist.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not any(shared.glob("dist/*.deb")):
+            env = os.environ | {"PQFS": str(PQFS), "DPKG_DEB_COMPRESSOR_TYPE": "none"}
+            subprocess.run([CHECKOUT / "scripts/package", shared / "dist"], env=env, check=True, timeout=300)
+    return shared / "dist"
+
+
+@pytest.fixture
+def installed(dist, scene, machine):
+    """A machine with the .deb on it, and a table at the origin."""
+    scene.table(rows=ROWS)
+    scene.env["PATH"] = "/usr/sbin:/usr/bin:/sbin:/bin"
+    machine.run("dpkg", "--no-triggers", "--install", *dist.glob("*.deb"))
+    return machine
+
+
+def test_the_wheel_installs_and_serves_a_query(dist, scene):
+    scene.table(rows=ROWS)
+    venv = scene.folder / "venv"
+    scene.run(sys.executable, "-m", "venv", "--without-pip", venv, check=True)
+    pip = (sys.executable, "-m", "pip", "--python", venv / "bin/python", "--disable-pip-version-check")
+    scene.run(*pip, "install", "--no-index", "--find-links", dist, "pqfs", check=True)
+    assert (venv / "share/man/man1/pqfs.1").is_file()
+    scene.run(venv / "bin/pqfs", "mount", S3, scene.at, check=True)
+    assert scene.python(QUERY, scene.at / "t.parquet").stdout == ANSWER
+    scene.run(venv / "bin/pqfs", "unmount", scene.at, check=True)
+    assert not is_mounted(scene.at)
+    scene.run(*pip, "uninstall", "--yes", "pqfs", check=True)
+    assert not any(venv.rglob("*pqfs*"))
+
+
+@pytest.mark.root
+def test_the_deb_installs_serves_a_query_and_goes_again(installed):
+    files = installed.run("dpkg", "--listfiles", "pqfs").stdout.split()
+    names = {os.path.basename(file) for file in files}
+    assert {"pqfs.1.gz", "mount.pqfs.8.gz", "_pqfs", "pqfs.fish", "pqfs@.service", "copyright"} <= names
+    assert installed.run("dpkg", "--verify", "pqfs").stdout.count("/bin/") == 0
+    installed.run("pqfs", "mount", S3, installed.at)
+    assert installed.run(sys.executable, "-c", QUERY, installed.at / "t.parquet").stdout == ANSWER
+    installed.run("pqfs", "unmount", installed.at)
+    installed.run("dpkg", "--no-triggers", "--purge", "pqfs")
+    assert installed.run("find", "/usr/bin", "/usr/sbin", "/etc", "-name", "*pqfs*").stdout == ""
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("kind", ["fuse.pqfs", "pqfs"])
+def test_mount_8_mounts_it(installed, kind):
+    installed.run("mount", "-t", kind, S3, installed.at, "-o", f"allow_other,uid={USER},ttl=5s")
+    source, options = installed.mounts()[installed.at]
+    assert source == f"{S3}/" and {"ro", "nosuid", "nodev", "allow_other"} <= set(options)
+    assert installed.run("stat", "-c", "%u", installed.at / "t.parquet", user=OTHER).stdout == f"{USER}\n"
+    installed.run("umount", installed.at)
+    assert not installed.mounts()
+
+
+@pytest.mark.root
+def test_mount_8_passes_on_a_wrong_option(installed):
+    refused = installed.run("mount", "-t", "fuse.pqfs", S3, installed.at, "-o", "cache_sise=1G", check=False)
+    assert refused.returncode == 2 and "cache-size" in refused.stderr and not installed.mounts()
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("source", [S3, f"{S3}/"])
+def test_an_fstab_line_mounts_once(installed, source):
+    installed.write("/etc/fstab", f"{source} {installed.at} fuse.pqfs _netdev,nofail,x-systemd.automount 0 0\n")
+    for _ in range(2):
+        assert installed.run("mount", "--all").stderr == ""
+    assert installed.run(sys.executable, "-c", QUERY, installed.at / "t.parquet").stdout == ANSWER
+
+
+@pytest.mark.root
+def test_a_user_mounts_an_fstab_line_with_their_own_profile(scene, origin, installed):
+    at = installed.home / "mnt"
+    installed.write("/etc/fstab", f"{S3} {at} fuse.pqfs noauto,user,profile=lake,endpoint={origin.url} 0 0\n")
+    keys = "[lake]\naws_access_key_id = mine\naws_secret_access_key = hush\n"
+    installed.write(installed.home / ".aws/credentials", keys, user=USER)
+    bare = dict.fromkeys(["HOME", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])
+    installed.run("mount", at, user=USER, env=bare)
+    wanted = hashlib.sha256((scene.root / "t.parquet").read_bytes()).hexdigest()
+    assert installed.digest(at / "t.parquet", user=USER) == wanted
+    assert installed.run("ls", installed.home / ".cache/pqfs/logs").stdout.endswith("home-mnt.log\n")
+    installed.run("pqfs", "unmount", at, user=USER)
+    assert not installed.mounts()
+
+
+@pytest.mark.root
+def test_systemd_accepts_the_units(installed):
+    units = ["/usr/lib/systemd/system/pqfs@lake.service", *EXAMPLES.glob("*mount")]
+    verified = installed.run("systemd-analyze", "verify", "--man=no", "--generators=no", *units)
+    assert not re.search("pqfs|lake", verified.stdout + verified.stderr)
+
+
+@pytest.mark.root
+def test_the_units_commands_mount_and_recover_from_a_crash(scene, installed):
+    """Does what systemd does with the unit and the example's settings, since systemd itself cannot run in a test."""
+
+    def settings(text):
+        return dict(re.findall(r"^(\w+)=(.*)", text, re.MULTILINE))
+
+    def expand(line):
+        words = shlex.split(re.sub(r"\$(\w+)", lambda name: env[name[1]], line))
+        return [re.sub(r"\$\{(\w+)\}", lambda name: env[name[1]], word) for word in words]
+
+    unit = settings(installed.run("cat", "/usr/lib/systemd/system/pqfs@.service").stdout)
+    at = installed.at / "made by the unit"
+    env = settings((EXAMPLES / "lake.conf").read_text()) | {"SOURCE": S3, "DIR": str(at)}
+    env |= {"CACHE_DIRECTORY": f"/var/cache/{unit['CacheDirectory']}", "NOTIFY_SOCKET": str(scene.folder / "notify")}
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(env["NOTIFY_SOCKET"])
+        systemd.settimeout(60)
+        for end in ("kill", "terminate"):
+            before = unit["ExecStartPre"]
+            installed.run(*expand(before.removeprefix("-")), check=not before.startswith("-"))
+            service = scene.spawn(*installed.command(*expand(unit["ExecStart"])), env=env)
+            assert systemd.recv(100) == b"READY=1"
+            assert installed.run("ls", at, user=OTHER).stdout == "t.parquet\n"
+            getattr(service, end)()
+            service.wait()
+    assert service.returncode == 0
+    eventually(lambda: not installed.mounts())
