@@ -121,3 +121,11 @@ def test_duckdb_stays_on_the_mount_and_sees_new_snapshots(scene, table, lake):
     assert scene.python(query, lake / "db/t").stdout == "60\n"
     table.append(rows(100))
     eventually(lambda: scene.python(query, lake / "db/t").stdout == "160\n")
+
+
+def test_duckdb_reads_the_version_that_the_catalog_names(scene, table, lake):
+    version = table.metadata_location.rsplit("/")[-1].removesuffix(".metadata.json")
+    table.append(rows(100))
+    code = f"""scan = "iceberg_scan(?, allow_moved_paths = true, version = '{version}')"
+    print(db.execute("SELECT sum(n) FROM " + scan, [path]).fetchone()[0])"""
+    assert scene.python(program(duckdb_with("avro", "iceberg") + code), lake / "db/t").stdout == "60\n"

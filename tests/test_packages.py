@@ -11,7 +11,6 @@ import sys
 
 import pytest
 
-from harness import eventually
 from harness.machine import OTHER, USER
 from lab.mounts import CHECKOUT, PQFS, is_mounted
 from lab.origin import S3
@@ -175,5 +174,4 @@ def test_the_units_commands_mount_and_recover_from_a_crash(scene, installed):
             assert installed.run("ls", at, user=OTHER).stdout == "t.parquet\n"
             getattr(service, end)()
             service.wait()
-    assert service.returncode == 0
-    eventually(lambda: not installed.mounts())
+    assert service.returncode == 0 and not installed.mounts()
