@@ -2,6 +2,7 @@
 
 mod dataset;
 mod error;
+mod export;
 mod fetch;
 mod file;
 mod footprint;
@@ -18,6 +19,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 pub use dataset::Dataset;
 pub(crate) use dataset::Target;
 pub use error::{Error, ErrorKind};
+pub use export::{Export, Exported};
 pub use file::RemoteFile;
 pub use options::{Options, Selection};
 pub(crate) use plan::{Cost, Reach};

@@ -4,6 +4,7 @@ mod cache_options;
 mod completions;
 mod daemon;
 mod evict;
+mod export;
 mod failure;
 mod fetch;
 mod live;
@@ -51,6 +52,7 @@ enum Command {
     Unpin(unpin::Args),
     Evict(evict::Args),
     Verify(verify::Args),
+    Export(export::Args),
     Completions(completions::Args),
     #[command(hide = true)]
     Manual(manual::Args),
@@ -77,6 +79,7 @@ fn run() -> Result<ExitCode, Failure> {
         Command::Unpin(args) => unpin::run(&args),
         Command::Evict(args) => evict::run(&args),
         Command::Verify(args) => verify::run(&args),
+        Command::Export(args) => export::run(&args),
         Command::Completions(args) => completions::run(&args),
         Command::Manual(args) => manual::run(&args),
     }

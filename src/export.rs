@@ -24,37 +24,39 @@ mod splice;
 #[cfg(test)]
 mod tests;
 mod values;
+mod watch;
 mod writer;
 
+pub(crate) use self::cached::cached;
 use self::emit::Emitter;
 pub(crate) use self::error::{Error, Result};
 pub(crate) use self::input::Input;
 pub(crate) use self::output::Output;
 use self::plan::Plan;
 pub(crate) use self::plan::Request;
+pub(crate) use self::watch::{Watch, unless_cancelled};
 use self::writer::Writer;
 
-/// Follows an export from another thread.
-pub(crate) trait Watch: Sync {
-    /// Gives the size of the input chunks that will be read.
-    fn begin(&self, bytes: u64);
-    fn advance(&self, bytes: u64);
-    fn is_cancelled(&self) -> bool;
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Summary {
-    pub(crate) rows: u64,
-    pub(crate) row_groups: u64,
-    pub(crate) bytes: u64,
-    pub(crate) copied_chunks: u64,
-    pub(crate) encoded_chunks: u64,
-    /// Whether page indexes or bloom filters were left behind because they are not held.
-    pub(crate) lacks_indexes: bool,
+/// What an export has written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Exported {
+    /// The rows in the file.
+    pub rows: u64,
+    /// Its row groups.
+    pub row_groups: u64,
+    /// Its length.
+    pub bytes: u64,
+    /// Column chunks that were copied as they are.
+    pub copied_chunks: u64,
+    /// Column chunks that were encoded anew.
+    pub encoded_chunks: u64,
+    /// Whether page indexes or bloom filters were left out, being neither held nor within reach.
+    pub lacks_indexes: bool,
 }
 
 /// `inputs` are the files for which the request [may match](Request::may_match), or any one file if there are none.
-pub(crate) fn run(inputs: &[Input], request: &Request, output: Output, watch: &dyn Watch) -> Result<Summary> {
+pub(crate) fn run(inputs: &[Input], request: &Request, output: Output, watch: &dyn Watch) -> Result<Exported> {
     let plan = Plan::new(inputs, request)?;
     let notes = notes::Notes::gather(inputs, &plan.table)?;
     watch.begin(plan.bytes);

@@ -54,7 +54,9 @@ mod predict;
 mod sys;
 mod tree;
 
-pub use api::{Dataset, Error, ErrorKind, Options, Part, Plan, Reader, RemoteFile, Selection, Stream};
+pub use api::{
+    Dataset, Error, ErrorKind, Export, Exported, Options, Part, Plan, Reader, RemoteFile, Selection, Stream,
+};
 #[doc(hidden)]
 pub use cli::main as run_command_line;
 /// The version of the `parquet` crate whose types this API uses.

@@ -23,6 +23,8 @@ pub enum ErrorKind {
     Selection,
     /// A source, an option, a file or an origin's reply is malformed.
     Invalid,
+    /// An export's file exists already, or cannot be written.
+    Output,
 }
 
 /// A failure, as one line that says what failed, why, and what to try. It never holds a credential.

@@ -12,28 +12,16 @@ use futures_util::future::{BoxFuture, Shared};
 use tokio::task::AbortHandle;
 
 use super::error::{Error, Result};
-use super::input::{Input, Reader, Store};
-use crate::layout::select::Partition;
-use crate::layout::{FooterError, MIB, PAGE, Ranges, size};
-use crate::origin::ErrorKind;
+use super::input::{Reader, Store};
+use super::watch::{Watch, unless_cancelled};
+use crate::layout::{MIB, PAGE, Ranges, size};
 use crate::pager;
 
 /// Missing bytes are awaited in pieces of this size, so that a large chunk is written while its end is on the way.
 const PIECE: u64 = 4 * MIB;
 
-impl Input {
-    /// Fetches the footer of a file that errors will call `name`.
-    pub(crate) async fn open(
-        store: &Arc<pager::Store>,
-        file: &Arc<pager::File>,
-        name: String,
-        partition: Partition,
-    ) -> Result<Self> {
-        let refuse = |why: FooterError| Error::Unsupported { file: name.clone(), reason: why.to_string() };
-        let layout = store.layout(file).await.map_err(read_error)?.map_err(refuse)?;
-        let (_, footer) = store.footer(file).await.map_err(read_error)?.map_err(refuse)?;
-        Self::new(name, partition, layout, &footer, Box::new(Cached { store: store.clone(), file: file.clone() }))
-    }
+pub(crate) fn cached(store: &Arc<pager::Store>, file: &Arc<pager::File>) -> Box<dyn Store> {
+    Box::new(Cached { store: store.clone(), file: file.clone() })
 }
 
 #[derive(Clone)]
@@ -77,15 +65,15 @@ struct Opened {
 }
 
 impl Reader for Opened {
-    fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        let first = self.first_part(range.clone())?;
+    fn read(&self, range: Range<u64>, watch: &dyn Watch) -> Result<Bytes> {
+        let first = self.first_part(range.clone(), watch)?;
         if first.len() as u64 == size(&range) {
             return Ok(first);
         }
         let mut all = Vec::with_capacity(size(&range) as usize);
         all.extend_from_slice(&first);
         while (all.len() as u64) < size(&range) {
-            all.extend_from_slice(&self.first_part(range.start + all.len() as u64..range.end)?);
+            all.extend_from_slice(&self.first_part(range.start + all.len() as u64..range.end, watch)?);
         }
         Ok(all.into())
     }
@@ -93,33 +81,31 @@ impl Reader for Opened {
 
 impl Opened {
     /// As much of the start of `range` as comes from one place.
-    fn first_part(&self, range: Range<u64>) -> Result<Bytes> {
+    fn first_part(&self, range: Range<u64>, watch: &dyn Watch) -> Result<Bytes> {
         match self.fetches.get(self.fetches.partition_point(|fetch| fetch.range.end <= range.start)) {
             Some(Fetch { range: fetched, bytes, .. }) if fetched.start <= range.start => {
-                let bytes = self.source.store.runtime().block_on(bytes.clone()).ok_or(Error::Interrupted)?;
+                let bytes = self
+                    .source
+                    .store
+                    .runtime()
+                    .block_on(unless_cancelled(watch, bytes.clone()))?
+                    .ok_or(Error::Interrupted)?;
                 let [start, end] = [range.start, range.end.min(fetched.end)].map(|at| (at - fetched.start) as usize);
-                Ok(bytes.map_err(read_error)?.slice(start..end))
+                Ok(bytes?.slice(start..end))
             }
-            next => self.held(range.start..next.map_or(range.end, |next| range.end.min(next.range.start))),
+            next => self.held(range.start..next.map_or(range.end, |next| range.end.min(next.range.start)), watch),
         }
     }
 
     /// Reads what was held when the row group was opened, and fetches it after all if it has since been lost.
-    fn held(&self, range: Range<u64>) -> Result<Bytes> {
+    fn held(&self, range: Range<u64>, watch: &dyn Watch) -> Result<Bytes> {
         let Cached { store, file } = &self.source;
         let mut pages = Vec::new();
         if file.read_held(&range, &mut pages).is_none() {
-            return store.runtime().block_on(store.read(file, range)).map_err(read_error);
+            return Ok(store.runtime().block_on(unless_cancelled(watch, store.read(file, range)))??);
         }
         file.cached.note_read(range.clone());
         let start = (range.start % PAGE) as usize;
         Ok(Bytes::from(pages).slice(start..start + size(&range) as usize))
-    }
-}
-
-fn read_error(error: pager::Error) -> Error {
-    match &error {
-        pager::Error::Origin(cause) if cause.kind == ErrorKind::Unreachable => Error::Unreachable(error.into()),
-        _ => Error::Read(error.into()),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use parquet::basic::{ColumnOrder, SortOrder, Type as Physical};
+use parquet::basic::{ColumnOrder, ConvertedType, SortOrder, Type as Physical};
 use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
@@ -14,6 +14,8 @@ use super::group::Group;
 use super::schema::Column;
 use super::writer::Chunk;
 use crate::layout::Layout;
+use crate::origin::ErrorKind;
+use crate::pager;
 
 /// Leaf column `source` of `group` as a chunk of `column`, and whether an index had to be left behind because it
 /// is not held. Indexes only speed up readers, so one that is damaged is dropped too.
@@ -51,7 +53,7 @@ pub(super) fn describe(group: &Group<'_>, source: usize, column: &Column) -> Res
     let mut read = |locate: fn(&Layout, usize, usize) -> Range<u64>| {
         let range = locate(&input.layout, group.part.index, source);
         match (!range.is_empty()).then(|| group.read(range)).transpose() {
-            Err(Error::Unreachable(_)) => {
+            Err(Error::Read(pager::Error::Origin(why))) if why.kind == ErrorKind::Unreachable => {
                 lacks_index = true;
                 Ok(None)
             }
@@ -76,7 +78,11 @@ pub(super) fn describe(group: &Group<'_>, source: usize, column: &Column) -> Res
 pub(super) fn has_sound_bounds(file: &ParquetMetaData, column: usize, statistics: &Statistics) -> bool {
     let file = file.file_metadata();
     let descriptor = file.schema_descr().column(column);
+    // Before Arrow 4, parquet-cpp compared the bytes of decimals in the wrong order.
+    let misordered = descriptor.converted_type() == ConvertedType::DECIMAL
+        && file.created_by().is_some_and(|writer| writer.starts_with("parquet-cpp version"));
     match (file.column_order(column), descriptor.physical_type()) {
+        (_, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) if misordered => false,
         (ColumnOrder::UNKNOWN, _) | (_, Physical::INT96) => false,
         (order, _) if order != ColumnOrder::UNDEFINED && !statistics.is_min_max_deprecated() => true,
         (_, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) => false,

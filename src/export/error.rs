@@ -4,21 +4,16 @@ use std::io;
 use std::path::PathBuf;
 
 use crate::layout::select;
+use crate::pager;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// A failure of the layers that supply an input's bytes.
-pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error(transparent)]
     Select(#[from] select::Error),
     #[error(transparent)]
-    Read(Cause),
-    /// Bytes that are not held were needed while the origin is out of reach.
-    #[error(transparent)]
-    Unreachable(Cause),
+    Read(#[from] pager::Error),
     #[error("{file} is damaged: {reason}; leave it out of the targets")]
     Damaged { file: String, reason: String },
     #[error("{file} cannot be exported: {reason}")]

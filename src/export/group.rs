@@ -79,7 +79,7 @@ impl<'a> Group<'a> {
         if self.watch.is_cancelled() {
             return Err(Error::Interrupted);
         }
-        let bytes = self.reader.read(range)?;
+        let bytes = self.reader.read(range, self.watch)?;
         self.report(bytes.len() as u64);
         Ok(bytes)
     }

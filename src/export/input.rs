@@ -7,19 +7,20 @@ use bytes::Bytes;
 use parquet::file::metadata::ParquetMetaData;
 
 use super::error::{Error, Result};
+use super::watch::Watch;
 use crate::layout::select::Partition;
 use crate::layout::{Layout, Ranges, has_encrypted_columns, parse_metadata};
 
 /// Where an input's bytes come from.
-pub(super) trait Store: Send + Sync {
+pub(crate) trait Store: Send + Sync {
     /// Starts fetching what is missing of `ranges`, and returns without waiting for it.
     fn open(&self, ranges: &Ranges) -> Box<dyn Reader>;
 }
 
 /// Keeps the ranges it was opened with readable for as long as it lives.
-pub(super) trait Reader: Send + Sync {
+pub(crate) trait Reader: Send + Sync {
     /// Returns exactly `range`, which lies within them.
-    fn read(&self, range: Range<u64>) -> Result<Bytes>;
+    fn read(&self, range: Range<u64>, watch: &dyn Watch) -> Result<Bytes>;
 }
 
 pub(crate) struct Input {
@@ -35,7 +36,7 @@ pub(crate) struct Input {
 
 impl Input {
     /// `footer` is the Thrift metadata that `layout` was made from.
-    pub(super) fn new(
+    pub(crate) fn new(
         name: String,
         partition: Partition,
         layout: Arc<Layout>,

@@ -2,10 +2,10 @@
 //!
 //! It is written without a name where the filesystem allows, so that not even `kill -9` leaves anything behind.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{AT_FDCWD, AtFlags};
@@ -36,16 +36,16 @@ impl Output {
             Err(error) if error.kind() == ErrorKind::NotFound => path.to_owned(),
             Err(error) => return Err(fail(error)),
         };
-        let nameless = File::options().read(true).write(true).custom_flags(libc::O_TMPFILE).open(folder(&path));
-        let (file, temporary) = match nameless {
-            Ok(file) if handle(&file).exists() => (file, None),
-            _ => {
-                let named = hidden().permissions(Permissions::from_mode(0o666)).tempfile_in(folder(&path));
-                let (file, name) = named.map_err(|error| fail(error.kind().into()))?.into_parts();
-                (file, Some(name))
-            }
-        };
-        Ok(Self { path, replace, file, temporary })
+        match File::options().read(true).write(true).custom_flags(libc::O_TMPFILE).open(folder(&path)) {
+            Ok(file) if handle(&file).exists() => Ok(Self { path, replace, file, temporary: None }),
+            _ => Self::named(path, replace).map_err(fail),
+        }
+    }
+
+    fn named(path: PathBuf, replace: bool) -> io::Result<Self> {
+        let create = |name: &Path| File::options().read(true).write(true).create_new(true).open(name);
+        let (file, name) = hidden().make_in(folder(&path), create)?.into_parts();
+        Ok(Self { path, replace, file, temporary: Some(name) })
     }
 
     pub(super) fn file(&self) -> &File {
@@ -99,4 +99,37 @@ fn hidden() -> Builder<'static, 'static> {
     let mut builder = Builder::new();
     builder.prefix(".pqfs-export-");
     builder
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn with_or_without_a_temporary_name_it_appears_whole_and_replaces_only_when_told() {
+        let ways: [fn(&Path, bool) -> Output; 2] = [
+            |path, replace| Output::create(path, replace).unwrap(),
+            |path, replace| Output::named(path.into(), replace).unwrap(),
+        ];
+        for way in ways {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("out");
+            let write = |text: &str, replace| {
+                let output = way(&path, replace);
+                output.file().write_all(text.as_bytes()).unwrap();
+                output
+            };
+            let (first, second) = (write("first", false), write("second", false));
+            drop(write("abandoned", true));
+            assert!(!path.exists());
+            first.publish().unwrap();
+            assert!(matches!(second.publish(), Err(Error::Exists(_))));
+            assert_eq!(fs::read_to_string(&path).unwrap(), "first");
+            write("third", true).publish().unwrap();
+            assert_eq!(fs::read_to_string(&path).unwrap(), "third");
+            assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+        }
+    }
 }

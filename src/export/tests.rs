@@ -15,7 +15,7 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 
 use super::input::{Reader, Store};
-use super::{Error, Input, Output, Request, Result, Summary, Watch};
+use super::{Error, Exported, Input, Output, Request, Result, Watch};
 use crate::layout::select::{Partition, Selection};
 use crate::layout::{Layout, Ranges, footer_range};
 
@@ -62,7 +62,7 @@ impl Store for Memory {
 }
 
 impl Reader for Opened {
-    fn read(&self, range: Range<u64>) -> Result<Bytes> {
+    fn read(&self, range: Range<u64>, _: &dyn Watch) -> Result<Bytes> {
         assert!(Ranges::from(range.clone()).difference(&self.0.ranges).is_empty(), "{range:?} was not announced");
         Ok(self.0.bytes.slice(range.start as usize..range.end as usize))
     }
@@ -95,30 +95,30 @@ impl Scene {
         self
     }
 
-    fn export(&self, request: &Request) -> Result<Exported> {
+    fn export(&self, request: &Request) -> Result<Written> {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("out.parquet");
         let result = super::run(&self.inputs, request, Output::create(&path, false)?, &*self.log);
         assert_eq!(std::fs::read_dir(&folder).unwrap().count(), usize::from(result.is_ok()));
-        result.map(|summary| Exported { summary, bytes: std::fs::read(path).unwrap().into() })
+        result.map(|summary| Written { summary, bytes: std::fs::read(path).unwrap().into() })
     }
 
-    fn splice(&self, columns: Option<&str>, filter: Option<&str>) -> Result<Exported> {
+    fn splice(&self, columns: Option<&str>, filter: Option<&str>) -> Result<Written> {
         self.export(&Request::splice(Selection::parse(columns, filter, None)?))
     }
 
-    fn merge(&self, keys: &str, filter: Option<&str>) -> Result<Exported> {
+    fn merge(&self, keys: &str, filter: Option<&str>) -> Result<Written> {
         self.export(&Request::merge(Selection::parse(None, filter, None)?, keys)?)
     }
 }
 
 #[derive(Debug)]
-struct Exported {
-    summary: Summary,
+struct Written {
+    summary: Exported,
     bytes: Bytes,
 }
 
-impl Exported {
+impl Written {
     fn rows(&self) -> RecordBatch {
         let reader = ParquetRecordBatchReaderBuilder::try_new(self.bytes.clone()).unwrap();
         let schema = reader.schema().clone();
@@ -154,6 +154,6 @@ fn footer(bytes: &Bytes) -> ParquetMetaData {
     ParquetMetaDataReader::new().parse_and_finish(bytes).unwrap()
 }
 
-fn message(result: Result<Exported>) -> String {
-    result.as_ref().map(Exported::text).map_err(Error::to_string).unwrap_err()
+fn message(result: Result<Written>) -> String {
+    result.as_ref().map(Written::text).map_err(Error::to_string).unwrap_err()
 }

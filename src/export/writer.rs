@@ -18,7 +18,7 @@ use parquet::file::page_index::offset_index::OffsetIndexMetaData;
 use parquet::file::writer::TrackedWrite;
 use parquet::schema::types::SchemaDescPtr;
 
-use super::Summary;
+use super::Exported;
 
 /// Few calls, yet little to give back when a filter leaves less than expected.
 const ALLOCATION_STEP: u64 = 32 << 20;
@@ -65,7 +65,7 @@ pub(super) struct Writer<'a> {
     groups: Vec<RowGroupMetaData>,
     column_indexes: Vec<(usize, usize, ColumnIndexMetaData)>,
     offset_indexes: Vec<(usize, usize, OffsetIndexMetaData)>,
-    summary: Summary,
+    summary: Exported,
 }
 
 impl<'a> Writer<'a> {
@@ -84,7 +84,7 @@ impl<'a> Writer<'a> {
             groups: Vec::new(),
             column_indexes: Vec::new(),
             offset_indexes: Vec::new(),
-            summary: Summary::default(),
+            summary: Exported::default(),
         })
     }
 
@@ -153,7 +153,7 @@ impl<'a> Writer<'a> {
         self.summary.rows
     }
 
-    pub(super) fn finish(mut self, notes: Vec<KeyValue>) -> io::Result<Summary> {
+    pub(super) fn finish(mut self, notes: Vec<KeyValue>) -> io::Result<Exported> {
         let (groups, columns) = (self.groups.len(), self.schema.num_columns());
         let writer = concat!("pqfs version ", env!("CARGO_PKG_VERSION")).to_owned();
         let notes = Some(notes).filter(|notes| !notes.is_empty());
@@ -175,7 +175,7 @@ impl<'a> Writer<'a> {
         // Gives back what was allocated beyond the end.
         self.file.set_len(bytes)?;
         declare_type_order(self.file, bytes, columns)?;
-        Ok(Summary { bytes, row_groups: groups as u64, ..self.summary })
+        Ok(Exported { bytes, row_groups: groups as u64, ..self.summary })
     }
 }
 

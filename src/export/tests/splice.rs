@@ -175,13 +175,3 @@ fn cancelling_leaves_no_file() {
     let mut scene = Scene { log: Arc::new(Log { cancel_after: Some(500), ..Log::default() }), ..Scene::default() };
     assert!(matches!(scene.add("a", &numbers(0..5000), 10).splice(None, None), Err(Error::Interrupted)));
 }
-
-#[test]
-fn a_file_that_appears_meanwhile_is_not_replaced() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("out");
-    let output = Output::create(&path, false).unwrap();
-    std::fs::write(&path, "theirs").unwrap();
-    assert!(matches!(output.publish(), Err(Error::Exists(_))));
-    assert_eq!(std::fs::read(&path).unwrap(), b"theirs");
-}

@@ -1,0 +1,95 @@
+//! `pqfs export`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use indicatif::ProgressBar;
+
+use super::failure::Failure;
+use super::log::printable;
+use super::progress;
+use super::selection::SelectionArgs;
+use super::target::TargetArgs;
+use super::text::{Format, bytes, count};
+use crate::api::{Export, block_on};
+use crate::export::Watch;
+
+/// Write a selection of one or many files as one Parquet file
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The file to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+
+    /// Replace the file if it exists
+    #[arg(short, long)]
+    force: bool,
+
+    /// Merge files that are sorted by these columns into one row per key; for each column, the last file wins
+    #[arg(long, value_name = "KEY[,KEY]")]
+    merge_on: Option<String>,
+
+    #[command(flatten)]
+    format: Format,
+
+    #[command(flatten)]
+    targets: TargetArgs,
+
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
+
+#[derive(Default)]
+struct Progress {
+    bar: OnceLock<ProgressBar>,
+    interrupted: Arc<AtomicBool>,
+}
+
+impl Watch for Progress {
+    fn begin(&self, bytes: u64) {
+        self.bar.get_or_init(|| progress::bar(bytes));
+    }
+
+    fn advance(&self, bytes: u64) {
+        self.bar.get().inspect(|bar| bar.inc(bytes));
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.interrupted.load(Relaxed)
+    }
+}
+
+pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
+    let began = Instant::now();
+    if args.output.as_os_str() == "-" {
+        return Err(Failure::usage("--output must name a file, which appears only once it is whole"));
+    }
+    let selection = args.selection.parse()?;
+    let dataset = args.targets.open()?;
+    let mut export = Export::new(&dataset, Ok(selection)).replace(args.force);
+    if let Some(keys) = &args.merge_on {
+        export = export.merge_on(keys);
+    }
+
+    // Stopping in good order keeps what has been fetched.
+    let watch = Progress::default();
+    let interrupted = watch.interrupted.clone();
+    let listen = async move { interrupted.store(super::fetch::interrupted().await.is_ok(), Relaxed) };
+    block_on(async || Ok(tokio::spawn(listen)))?;
+    let written = export.write_watched(&args.output, &watch);
+    drop(watch);
+
+    let written = written?;
+    if written.lacks_indexes {
+        tracing::warn!("some page indexes or bloom filters are not held, and were left out; the rows are complete");
+    }
+    args.format.print(&written, || {
+        let (rows, size) = (count(written.rows as usize, "row"), bytes(written.bytes));
+        let (path, seconds) = (printable(&args.output.to_string_lossy()), began.elapsed().as_secs_f64());
+        let (copied, encoded) = (count(written.copied_chunks as usize, "chunk"), written.encoded_chunks);
+        vec![format!("wrote {rows} ({size}) to {path} in {seconds:.1} s: {copied} copied, {encoded} encoded")]
+    })
+}

@@ -1,0 +1,134 @@
+"""What `pqfs export` fetches, and how its output comes to be."""
+
+import json
+import os
+import pty
+import signal
+import stat
+import subprocess
+
+import pyarrow.parquet as pq
+import pytest
+
+from harness import MIB, eventually
+from harness.exports import export, put, refusal, rows
+from lab.mounts import PQFS
+from lab.origin import S3, Link
+
+COLUMN = 8 * 400_000
+
+
+def test_only_what_is_missing_is_fetched_and_then_it_works_offline(scene):
+    scene.table("t", rows=400_000)
+    scene.pqfs("fetch", f"{S3}/t", columns="c1", check=True)
+    scene.origin.log.clear()
+    online = export(scene, "t", columns="c1,c5")
+    assert COLUMN < scene.origin.sent() < 1.1 * COLUMN
+    assert pq.read_table(online) == pq.read_table(scene.root / "t", columns=["c1", "c5"])
+
+    scene.origin.go_down()
+    assert export(scene, "t", columns="c1,c5", offline=True).read_bytes() == online.read_bytes()
+    assert "offline" in refusal(scene, "t", columns="c1,c6", offline=True)
+
+
+def test_pruned_partitions_are_not_touched(scene):
+    for day in range(5):
+        put(scene, f"t/day={day}/p", {"n": [day]})
+    assert rows(export(scene, "t", where="day = 3")) == [{"n": 3, "day": 3}]
+    assert [day for day in range(5) if scene.origin.sent(f"t/day={day}/p")] == [3]
+
+
+@pytest.mark.parametrize("merge_on", [None, "c0"])
+@pytest.mark.parametrize("cache", ["small", pytest.param("full", marks=pytest.mark.root)])
+def test_inputs_need_not_fit_in_the_cache(scene, cache, merge_on):
+    data = scene.table("t", rows=800_000, groups=4)
+    if cache == "full":
+        scene.cache.mkdir()
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k,mode=700", "tmpfs", scene.cache], check=True)
+    out = export(scene, "t", merge_on=merge_on, cache_size="16MiB")
+    assert pq.read_table(out) == pq.read_table(scene.root / "t")
+    assert scene.origin.sent() < 1.05 * len(data)
+    assert scene.on_disk() < 17 * MIB
+
+
+def test_paths_under_a_mount_and_lists_of_files(scene, mount):
+    put(scene, "d/a", {"n": [1]})
+    put(scene, "d/b", {"n": [2]})
+    with mount() as lake:
+        assert rows(export(scene, lake / "d/b", lake / "d/a")) == [{"n": 2}, {"n": 1}]
+    assert rows(export(scene, files_from="-", input=f"{S3}/d/b\n{S3}/d/a\n")) == [{"n": 2}, {"n": 1}]
+
+
+@pytest.mark.parametrize("marker", ["_delta_log/00000000000000000000.json", "metadata/v1.metadata.json"])
+def test_a_table_with_dead_files_is_refused(scene, marker):
+    put(scene, "t/data/live.parquet", {"n": [1]})
+    put(scene, "t/data/dead.parquet", {"n": [2]})
+    scene.put(f"t/{marker}", b"{}")
+    assert "--files-from" in refusal(scene, "t")
+    assert rows(export(scene, files_from="-", input=f"{S3}/t/data/live.parquet\n")) == [{"n": 1}]
+
+
+def test_a_damaged_input_is_named(scene):
+    scene.table("t/a.parquet", rows=800)
+    scene.put("t/b.parquet", scene.table("whole", rows=800)[:-100])
+    assert "b.parquet" in refusal(scene, "t")
+
+
+def test_a_file_is_replaced_only_by_force_and_only_by_a_whole_one(scene):
+    put(scene, "good", {"n": [1, 2]})
+    put(scene, "bad", {"n": [2, 1]})
+    out = scene.folder / "out.parquet"
+    out.write_text("precious")
+    out.chmod(0o600)
+    done = scene.pqfs("export", f"{S3}/good", output=out)
+    assert (done.returncode, scene.origin.sent()) == (1, 0) and "--force" in done.stderr
+    assert scene.pqfs("export", f"{S3}/bad", merge_on="n", output=out, force=True).returncode == 1
+    assert out.read_text() == "precious"
+
+    done = scene.pqfs("export", f"{S3}/good", output="out.parquet", force=True, json=True, check=True)
+    assert (rows(out), stat.S_IMODE(out.stat().st_mode)) == ([{"n": 1}, {"n": 2}], 0o600)
+    report = json.loads(done.stdout)
+    assert (report["rows"], report["bytes"], report["copied_chunks"]) == (2, out.stat().st_size, 1)
+
+
+def test_inputs_and_special_files_are_never_replaced(scene):
+    data = put(scene, "d/t.parquet", {"a": [1], "b": [2]})
+    (scene.folder / "link").symlink_to(scene.root / "d/t.parquet")
+    os.mkfifo(scene.folder / "pipe")
+    for output in (scene.root / "d/t.parquet", "link", "pipe", ".", "absent/out.parquet"):
+        done = scene.pqfs("export", f"file://{scene.root}/d", columns="a", output=output, force=True)
+        assert done.returncode != 0 and len(done.stderr.splitlines()) == 1, done.stderr
+    assert (scene.root / "d/t.parquet").read_bytes() == data and (scene.folder / "pipe").is_fifo()
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_an_interrupted_export_leaves_nothing(scene, ending):
+    scene.table("t", rows=400_000)
+    scene.origin.link = Link(0, 0, 2e6, 2e6)
+    (scene.folder / "out").mkdir()
+    process = scene.spawn(PQFS, "export", f"{S3}/t", "--output", "out/t.parquet")
+    eventually(lambda: scene.origin.sent() > 2 * MIB)
+    process.send_signal(ending)
+    assert process.wait(30) != 0
+    assert scene.origin.sent() < 20 * MIB and not list((scene.folder / "out").iterdir())
+
+
+@pytest.mark.root
+def test_a_full_disk_is_an_error_and_leaves_nothing(scene):
+    scene.table("t")
+    small = scene.folder / "small"
+    small.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", small], check=True)
+    done = scene.pqfs("export", f"{S3}/t", output=small / "out.parquet")
+    assert done.returncode == 1 and "No space left" in done.stderr and not list(small.iterdir())
+
+
+def test_progress_shows_on_a_terminal_only(scene):
+    scene.table("t")
+    scene.origin.link = Link(0, 0, 8e6, 8e6)
+    screen, terminal = pty.openpty()
+    process = scene.spawn(PQFS, "export", f"{S3}/t", "--output", "shown", stderr=terminal, env={"TERM": "xterm"})
+    assert process.wait(60) == 0
+    assert b"/s" in os.read(screen, MIB)
+    os.close(screen), os.close(terminal)
+    assert scene.pqfs("export", f"{S3}/t", output="quiet", check=True).stderr == ""
