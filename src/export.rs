@@ -4,6 +4,7 @@
 //! column that is one whole chunk of an input is copied; any other is encoded anew (`emit`). Planning, building and
 //! writing overlap (`pipeline`), and row groups are requested ahead of their use (`group`).
 
+mod buffers;
 mod cached;
 mod copy;
 mod cursor;
@@ -27,6 +28,7 @@ mod values;
 mod watch;
 mod writer;
 
+pub(crate) use self::buffers::Buffers;
 pub(crate) use self::cached::cached;
 use self::emit::Emitter;
 pub(crate) use self::error::{Error, Result};

@@ -1,5 +1,6 @@
 """What `pqfs export` fetches, and how its output comes to be."""
 
+import itertools
 import json
 import os
 import pty
@@ -7,11 +8,13 @@ import signal
 import stat
 import subprocess
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from harness import MIB, eventually
+from harness import MIB, eventually, part
 from harness.exports import export, put, refusal, rows
+from lab import tables
 from lab.mounts import PQFS
 from lab.origin import S3, Link
 
@@ -66,6 +69,38 @@ def test_a_table_with_dead_files_is_refused(scene, marker):
     scene.put(f"t/{marker}", b"{}")
     assert "--files-from" in refusal(scene, "t")
     assert rows(export(scene, files_from="-", input=f"{S3}/t/data/live.parquet\n")) == [{"n": 1}]
+
+
+def test_a_readme_is_left_out_with_a_warning(scene):
+    put(scene, "t/a.parquet", {"n": [1]})
+    scene.put("t/README.md", b"# A table of one number")
+    assert "README.md" in scene.pqfs("export", f"{S3}/t", output="out", check=True).stderr
+    assert rows(scene.folder / "out") == [{"n": 1}]
+    assert "no Parquet file" in refusal(scene, "t/README.md")
+
+
+def test_indexes_that_are_not_held_are_left_out_offline(scene, mount):
+    table = pq.read_table(pa.BufferReader(tables.numbers()))
+    options = {"write_page_index": True, "data_page_size": 64, "write_batch_size": 8, "use_dictionary": False}
+    put(scene, "t", table, **options)
+    with mount() as lake:
+        part(lake / "t", scene.chunk(0, 0, "t"))
+        assert pq.read_metadata(lake / "t").row_group(0).column(0).has_column_index
+    done = scene.pqfs("export", f"{S3}/t", columns="c0", offline=True, output="out", check=True)
+    assert "left out" in done.stderr
+    assert pq.read_table(scene.folder / "out") == table.select(["c0"])
+
+
+def test_a_file_that_changes_midway_fails_the_export(scene):
+    scene.table("t", rows=400_000)
+    requests = itertools.count()
+
+    def replace(request):
+        if request.key == "t" and next(requests) == 5:
+            scene.table("t", seed=1, rows=400_000)
+
+    scene.origin.fault = replace
+    assert "changed" in refusal(scene, "t")
 
 
 def test_a_damaged_input_is_named(scene):

@@ -93,7 +93,9 @@ class Bench:
     def pqfs(self, command: str, keys: Sequence[str], *flags: str, under: Sequence[str] = ()) -> None:
         cache = ["--cache-dir", str(self.scratch / "cache"), "--cache-size", "10G"]
         argv = [*under, str(PQFS), command, *(f"{S3}/{key}" for key in keys), *flags, *cache]
-        subprocess.run(argv, env=self.env, check=True, stdout=subprocess.DEVNULL)
+        done = subprocess.run(argv, env=self.env, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr.strip()[-300:])
 
     def export(self, keys: Sequence[str], *flags: str, under: Sequence[str] = ()) -> None:
         self.pqfs("export", keys, *flags, "--offline", "--output", str(self.out), under=under)

@@ -3,11 +3,12 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
+use tokio::task::JoinError;
 
 use super::{Dataset, Error, ErrorKind, PARALLEL_FILES, RemoteFile, Selection, block_on};
 pub use crate::export::Exported;
-use crate::export::{self, Input, Output, Request, Watch};
+use crate::export::{self, Buffers, Input, Output, Request, Watch};
 use crate::layout::{FooterError, select};
 
 /// An export that has yet to be [written](Self::write). It splices, unless it is told to [merge](Self::merge_on).
@@ -101,6 +102,9 @@ impl<'a> Export<'a> {
     async fn inputs(&self, request: &Request) -> Result<Vec<Input>, Error> {
         let (matching, pruned): (Vec<_>, Vec<_>) = self.data().partition(|file| request.may_match(&file.partition()));
         let mut inputs = Vec::new();
+        let buffers = Buffers::default();
+        // As tasks, so that footers are parsed on every core.
+        let open = |file: &RemoteFile| tokio::spawn(open(file.clone(), buffers.clone())).map(joined);
         let mut opened = stream::iter(matching).map(open).buffered(PARALLEL_FILES);
         while let Some(input) = opened.next().await {
             inputs.extend(input?);
@@ -116,12 +120,12 @@ impl<'a> Export<'a> {
 }
 
 /// None for a README or the like. A file whose name allows that it is Parquet is never passed over.
-async fn open(file: &RemoteFile) -> Result<Option<Input>, Error> {
+async fn open(file: RemoteFile, buffers: Buffers) -> Result<Option<Input>, Error> {
     let name = crate::tree::split(&file.file.key).1.to_lowercase();
     let is_other_format = name.contains('.') && !name.contains("parq") && !name.ends_with(".pq");
     match file.footer().await? {
         Ok(footer) => {
-            let bytes = export::cached(&file.store, &file.file);
+            let bytes = export::cached(&file.store, &file.file, buffers);
             Ok(Some(Input::new(file.url(), file.partition(), footer.layout, &footer.thrift, bytes)?))
         }
         Err(FooterError::NotParquet) if is_other_format => {
@@ -130,6 +134,10 @@ async fn open(file: &RemoteFile) -> Result<Option<Input>, Error> {
         }
         Err(why) => Err(file.unreadable(why)),
     }
+}
+
+fn joined<T>(outcome: Result<Result<T, Error>, JoinError>) -> Result<T, Error> {
+    outcome.map_err(|why| Error::new(ErrorKind::Invalid, format!("cannot read a footer: {why}")))?
 }
 
 impl From<export::Error> for Error {

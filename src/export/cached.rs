@@ -11,6 +11,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use tokio::task::AbortHandle;
 
+use super::buffers::Buffers;
 use super::error::{Error, Result};
 use super::input::{Reader, Store};
 use super::watch::{Watch, unless_cancelled};
@@ -20,20 +21,21 @@ use crate::pager;
 /// Missing bytes are awaited in pieces of this size, so that a large chunk is written while its end is on the way.
 const PIECE: u64 = 4 * MIB;
 
-pub(crate) fn cached(store: &Arc<pager::Store>, file: &Arc<pager::File>) -> Box<dyn Store> {
-    Box::new(Cached { store: store.clone(), file: file.clone() })
+pub(crate) fn cached(store: &Arc<pager::Store>, file: &Arc<pager::File>, buffers: Buffers) -> Box<dyn Store> {
+    Box::new(Cached { store: store.clone(), file: file.clone(), buffers })
 }
 
 #[derive(Clone)]
 struct Cached {
     store: Arc<pager::Store>,
     file: Arc<pager::File>,
+    buffers: Buffers,
 }
 
 impl Store for Cached {
     fn open(&self, ranges: &Ranges) -> Box<dyn Reader> {
         let fetch = |range: Range<u64>| {
-            let (Self { store, file }, part) = (self.clone(), range.clone());
+            let (Self { store, file, .. }, part) = (self.clone(), range.clone());
             let task = self.store.runtime().spawn(async move { store.read(&file, part).await });
             Fetch { range, task: task.abort_handle(), bytes: task.map(Result::ok).boxed().shared() }
         };
@@ -99,13 +101,13 @@ impl Opened {
 
     /// Reads what was held when the row group was opened, and fetches it after all if it has since been lost.
     fn held(&self, range: Range<u64>, watch: &dyn Watch) -> Result<Bytes> {
-        let Cached { store, file } = &self.source;
-        let mut pages = Vec::new();
+        let Cached { store, file, buffers } = &self.source;
+        let mut pages = buffers.take((size(&range) + 2 * PAGE) as usize);
         if file.read_held(&range, &mut pages).is_none() {
             return Ok(store.runtime().block_on(unless_cancelled(watch, store.read(file, range)))??);
         }
         file.cached.note_read(range.clone());
         let start = (range.start % PAGE) as usize;
-        Ok(Bytes::from(pages).slice(start..start + size(&range) as usize))
+        Ok(buffers.lend(pages, start..start + size(&range) as usize))
     }
 }

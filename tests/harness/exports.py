@@ -37,7 +37,7 @@ def refusal(scene, *targets, **options):
     """The one line that an export fails with, having left nothing behind."""
     done, folder = _run(scene, targets, options)
     assert done.returncode in (1, 2) and not list(folder.iterdir()), done.stderr
-    (line,) = done.stderr.splitlines()
+    (line,) = (line for line in done.stderr.splitlines() if not line.startswith("pqfs: warning:"))
     return line
 
 
