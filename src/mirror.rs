@@ -85,8 +85,7 @@ impl Mirror {
         let pair = self.disk.open(&self.identity, true)?;
         pair.write(Side::Data, offset, bytes)?;
         let first = offset / PAGE;
-        let sums: Vec<u32> =
-            (first..).zip(bytes.chunks(PAGE as usize)).map(|(n, page)| self.name.sum(n, page)).collect();
+        let sums: Vec<u32> = self.name.page_sums(first, bytes).collect();
         let mut sums = sums.as_slice();
         for (index, pages) in blocks_of(&(offset..offset + bytes.len() as u64)) {
             let (these, rest) = sums.split_at(pages.len());
@@ -119,10 +118,10 @@ impl Mirror {
 
     fn matches(&self, offset: u64, bytes: &[u8]) -> bool {
         let blocks = self.blocks.read();
-        let mut pages = (offset / PAGE..).zip(bytes.chunks(PAGE as usize));
+        let mut found = self.name.page_sums(offset / PAGE, bytes);
         blocks_of(&(offset..offset + bytes.len() as u64)).all(|(index, within)| {
             let sums = blocks.get(&index).map(|block| &block.sums[within]);
-            sums.is_some_and(|sums| sums.iter().zip(&mut pages).all(|(&sum, (n, page))| self.name.sum(n, page) == sum))
+            sums.is_some_and(|sums| sums.iter().all(|&sum| found.next() == Some(sum)))
         })
     }
 
@@ -184,8 +183,8 @@ impl Mirror {
             let range = self.bytes_of(index, pages.clone());
             let bytes = &mut buffer[..(range.end - range.start) as usize];
             if pair.read(Side::Data, range.start, bytes).is_ok() {
-                for ((page, number), bytes) in pages.zip(range.start / PAGE..).zip(bytes.chunks(PAGE as usize)) {
-                    if self.name.sum(number, bytes) == record.sums[page] {
+                for (page, sum) in pages.zip(self.name.page_sums(range.start / PAGE, bytes)) {
+                    if sum == record.sums[page] {
                         sound.insert(page);
                     }
                 }

@@ -1,4 +1,4 @@
-//! The few system calls that no dependency wraps safely. All `unsafe` in the crate is here.
+//! The few system calls and instructions that no dependency wraps safely. All `unsafe` in the crate is here.
 #![allow(unsafe_code)]
 
 use std::ffi::CString;
@@ -15,6 +15,20 @@ pub(crate) const XATTR_MAX: usize = 64 * 1024;
 pub(crate) fn start_writeback(file: &File) {
     // SAFETY: the call takes only an open descriptor and integers. It is a hint, so its result does not matter.
     unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+/// Asks for short time slices for this thread and those that it starts, so that they run as soon as they are woken and
+/// do not queue behind a busy reader. It takes no privilege and no larger share, and kernels before 6.12 ignore it.
+pub(crate) fn ask_for_short_slices() {
+    // SAFETY: all-zero bytes are a valid `sched_attr`, and both calls are given its true size.
+    unsafe {
+        let (mut attributes, size) = (std::mem::zeroed::<libc::sched_attr>(), size_of::<libc::sched_attr>());
+        let known = libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0;
+        if known && attributes.sched_policy == libc::SCHED_OTHER as u32 {
+            attributes.sched_runtime = 100_000;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
 }
 
 /// Reads an extended attribute in one call.
@@ -58,4 +72,37 @@ pub(crate) fn fork() -> io::Result<Option<nix::unistd::Pid>> {
         nix::unistd::ForkResult::Parent { child } => Some(child),
         nix::unistd::ForkResult::Child => None,
     })
+}
+
+/// The CRC-32C of each of four pages. Every hit pays for this.
+///
+/// The instruction takes three cycles but can start every cycle. A library hides that by cutting one buffer in parts and
+/// joining their sums, which for 4 KiB costs as much as it gains; separate pages need no joining.
+pub(crate) fn crc32c_of_pages(pages: &[[u8; 4096]; 4]) -> [u32; 4] {
+    #[cfg(target_arch = "x86_64")]
+    if std::arch::is_x86_feature_detected!("sse4.2") {
+        #[target_feature(enable = "sse4.2")]
+        fn side_by_side(pages: &[[u8; 4096]; 4]) -> [u32; 4] {
+            let mut crcs = [u64::from(u32::MAX); 4];
+            for word in 0..512 {
+                for (crc, page) in crcs.iter_mut().zip(pages) {
+                    *crc = std::arch::x86_64::_mm_crc32_u64(*crc, u64::from_le_bytes(page.as_chunks().0[word]));
+                }
+            }
+            crcs.map(|crc| !(crc as u32))
+        }
+        // SAFETY: the processor has the instruction, as was just checked.
+        return unsafe { side_by_side(pages) };
+    }
+    pages.each_ref().map(|page| crc_fast::crc32_iscsi(page))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn pages_side_by_side_have_the_standard_checksum() {
+        let mut pages = [[0; 4096]; 4];
+        fastrand::Rng::with_seed(1).fill(pages.as_flattened_mut());
+        assert_eq!(super::crc32c_of_pages(&pages), pages.each_ref().map(|page| crc_fast::crc32_iscsi(page)));
+    }
 }

@@ -54,8 +54,8 @@ impl Mount {
             MountOption::DefaultPermissions,
         ];
         config.acl = if settings.allow_other { SessionACL::All } else { SessionACL::Owner };
-        // Hits are served on these, so there is one for each core that can read, and a few for a slow cache disk.
-        config.n_threads = Some(std::thread::available_parallelism().map_or(4, usize::from).clamp(4, 16));
+        // Hits are served on these, one for each core. The kernel wakes them in turn, so more would only be colder.
+        config.n_threads = Some(std::thread::available_parallelism().map_or(4, usize::from).clamp(2, 16));
         let volume = Arc::new(Volume {
             inodes: Inodes::new(if only_file.is_some() { split(key).0.strip_suffix('/').unwrap_or("") } else { key }),
             only_file,
@@ -72,6 +72,7 @@ impl Mount {
         let session = Session::new(Served(volume.clone()), point, &config).map_err(|error| explain(point, &error))?;
         let mount = Self { volume: volume.clone(), mounted: table::at(point)? };
         std::thread::Builder::new().name("fuse".into()).spawn(move || {
+            crate::sys::ask_for_short_slices();
             if let Err(error) = session.run() {
                 tracing::error!("the mount has failed: {error}");
             }

@@ -6,6 +6,8 @@ use crc_fast::crc32_iscsi as crc32c;
 use ring::digest::{SHA256, digest};
 
 use super::frame::{self, Unreadable};
+use crate::layout::PAGE;
+use crate::sys;
 
 const MAGIC: &[u8; 8] = b"PQFSMIRR";
 
@@ -62,7 +64,24 @@ impl Name {
 
     /// The checksum of the page or sidecar block with this number. Bytes from another version or place do not match.
     pub(super) fn sum(self, number: u64, bytes: &[u8]) -> u32 {
-        crc32c(bytes) ^ self.0 as u32 ^ number as u32
+        self.seeded(number, crc32c(bytes))
+    }
+
+    /// The checksums of the pages in `bytes`, of which the first has the number `first`.
+    pub(super) fn page_sums(self, first: u64, bytes: &[u8]) -> impl Iterator<Item = u32> {
+        let (pages, _) = bytes.as_chunks::<{ PAGE as usize }>();
+        let (groups, _) = pages.as_chunks();
+        let rest = bytes[size_of_val(groups)..].chunks(PAGE as usize).map(crc32c);
+        groups
+            .iter()
+            .flat_map(sys::crc32c_of_pages)
+            .chain(rest)
+            .zip(first..)
+            .map(move |(crc, number)| self.seeded(number, crc))
+    }
+
+    fn seeded(self, number: u64, crc: u32) -> u32 {
+        crc ^ self.0 as u32 ^ number as u32
     }
 }
 
