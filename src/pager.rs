@@ -108,7 +108,7 @@ impl Store {
 
     /// Reads a range, cut at the file's end, and fetches what is missing of it. It works when nothing can be stored.
     pub(crate) async fn read(self: &Arc<Self>, file: &Arc<File>, range: Range<u64>) -> Result<Bytes, Error> {
-        let bytes = self.begin_read(file, range.clone(), range.clone()).await?;
+        let bytes = self.begin_read(file, range.clone(), range.clone(), Lane::Now).await?;
         file.cached.note_read(range.start..range.start + bytes.len() as u64);
         Ok(bytes)
     }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 use tokio::sync::{Notify, oneshot};
@@ -18,6 +18,8 @@ use crate::origin::{self, ErrorKind};
 pub(super) enum Lane {
     /// Goes out at once.
     Now,
+    /// A reader's hint. Some hint at a whole file up front, and can start decoding sooner if it arrives in order.
+    Soon,
     /// Goes out when the link has room.
     Later,
 }
@@ -40,7 +42,8 @@ pub(super) struct Flight {
     pub(super) guessed_for: Option<Owner>,
     /// All before this has been handed out.
     at: AtomicU64,
-    pub(super) urgent: AtomicBool,
+    /// The earliest lane that it has been queued in.
+    lane: AtomicU8,
     /// Taken from the queue, to be run or to be dropped.
     pub(super) taken: AtomicBool,
     pub(super) cancelled: Notify,
@@ -92,9 +95,9 @@ impl Flight {
 }
 
 struct Waiter {
-    start: u64,
+    pages: Range<u64>,
     missing: Ranges,
-    /// `None` for one who only wants the pages stored.
+    /// Empty until its first bytes come, and `None` for one who only wants the pages stored.
     buffer: Option<Vec<u8>>,
     done: oneshot::Sender<Result<Vec<u8>, Error>>,
 }
@@ -104,8 +107,9 @@ impl Waiter {
         let arrived = offset..offset + bytes.len() as u64;
         if let Some(buffer) = &mut self.buffer {
             for range in self.missing.within(arrived.clone()) {
+                buffer.resize(size(&self.pages) as usize, 0);
                 let (to, from, len) =
-                    ((range.start - self.start) as usize, (range.start - offset) as usize, size(&range) as usize);
+                    ((range.start - self.pages.start) as usize, (range.start - offset) as usize, size(&range) as usize);
                 buffer[to..to + len].copy_from_slice(&bytes[from..from + len]);
             }
         }
@@ -144,14 +148,15 @@ impl Store {
         file: &Arc<File>,
         range: Range<u64>,
         demand: Range<u64>,
+        lane: Lane,
     ) -> impl Future<Output = Result<Bytes, Error>> + use<> {
         let range = file.clip(range);
         let pages = if range.is_empty() { range.clone() } else { file.pages(&range) };
         let (done, outcome) = oneshot::channel();
-        let mut buffer = vec![0; size(&pages) as usize];
+        let mut buffer = Vec::new();
         let mut work = file.work.lock();
         let missing = read_what_is_held(file, &pages, &mut buffer);
-        let mut waiter = Waiter { start: pages.start, missing, buffer: Some(buffer), done };
+        let mut waiter = Waiter { pages: pages.clone(), missing, buffer: Some(buffer), done };
         let spilled = self.spill.pieces(file, &demand);
         spilled.iter().for_each(|(offset, bytes)| waiter.fill(*offset, bytes));
         let spilled = spilled.iter().map(|(offset, bytes)| *offset..offset + bytes.len() as u64).collect();
@@ -161,7 +166,7 @@ impl Store {
         } else {
             Ranges::default()
         };
-        self.launch(file, &mut work, &waiter.missing.union(&more), Lane::Now, None);
+        self.launch(file, &mut work, &waiter.missing.union(&more), lane, None);
         Self::wait(file, &mut work, waiter);
         async move {
             Ok(Bytes::from(settled(outcome).await?)
@@ -179,7 +184,7 @@ impl Store {
         let mut work = file.work.lock();
         let missing = file.cached.missing(&range.into());
         self.launch(file, &mut work, &missing, Lane::Later, None);
-        Self::wait(file, &mut work, Waiter { start: 0, missing, buffer: None, done });
+        Self::wait(file, &mut work, Waiter { pages: 0..0, missing, buffer: None, done });
         async move { settled(outcome).await.map(drop) }
     }
 
@@ -214,15 +219,15 @@ impl Store {
         let mut queued: Vec<_> =
             work.flights.iter().filter(|flight| missing.overlaps(&flight.remaining())).cloned().collect();
         let uncovered = missing.difference(&queued.iter().map(|flight| flight.remaining()).collect());
-        queued.retain(|flight| lane == Lane::Now && !flight.urgent.swap(true, Relaxed));
+        queued.retain(|flight| flight.lane.fetch_min(lane as u8, Relaxed) > lane as u8);
         for range in self.parts(file, &uncovered) {
-            let (at, urgent) = (range.start.into(), (lane == Lane::Now).into());
+            let at = range.start.into();
             let flight = Arc::new(Flight {
                 file: file.clone(),
                 range,
                 guessed_for,
                 at,
-                urgent,
+                lane: (lane as u8).into(),
                 taken: false.into(),
                 cancelled: Notify::new(),
             });
@@ -234,13 +239,14 @@ impl Store {
 }
 
 /// Copies the held pages into `buffer`, and returns the others.
-fn read_what_is_held(file: &File, pages: &Range<u64>, buffer: &mut [u8]) -> Ranges {
+fn read_what_is_held(file: &File, pages: &Range<u64>, buffer: &mut Vec<u8>) -> Ranges {
     let mut missing = Ranges::from(pages.clone());
     // A page that fails its checksum spoils the read of its whole run, and is known to be missing the second time.
     for _ in 0..2 {
         let held = missing.difference(&file.cached.missing(&missing));
         let mut sound = true;
         for run in held.iter() {
+            buffer.resize(size(pages) as usize, 0);
             if file
                 .cached
                 .read(run.start, &mut buffer[(run.start - pages.start) as usize..(run.end - pages.start) as usize])

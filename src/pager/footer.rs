@@ -100,7 +100,7 @@ impl Store {
             Err(why) => return Ok(Err(why)),
         };
         let _memory = PARSING.acquire_many(((size(&range) / KIB) as u32).min(PARSING_KIB)).await;
-        let bytes = self.begin_read(file, range.clone(), range.clone()).await?;
+        let bytes = self.begin_read(file, range.clone(), range.clone(), Lane::Now).await?;
         let is_large = size(&range) > MIB;
         let parse = move || Layout::parse(&bytes, range.start).map(Arc::new);
         Ok(if is_large {
@@ -122,7 +122,7 @@ impl Store {
             None if file.cached.missing(&trailer.clone().into()).is_empty() => trailer.clone(),
             None => self.open_tail(file),
         };
-        let range = footer_range(&self.begin_read(file, trailer, demand).await?, len);
+        let range = footer_range(&self.begin_read(file, trailer, demand, Lane::Now).await?, len);
         if !range.as_ref().is_ok_and(|range| len - range.start > NEAR_TAIL) {
             self.gate.cancel(file.footer_search());
         }

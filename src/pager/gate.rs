@@ -10,8 +10,8 @@ use super::Store;
 use super::flight::{Flight, Lane, Owner};
 use crate::layout::size;
 
-/// Each running request holds a connection and up to half a megabyte of buffers.
-pub(super) const MOST_REQUESTS: usize = 64;
+/// Small chunks are bound by this and not by the window. Each running request holds a connection and its buffers.
+pub(super) const MOST_REQUESTS: usize = 80;
 
 /// So many of them are kept free for demand.
 const KEPT_FOR_DEMAND: usize = 16;
@@ -23,13 +23,28 @@ pub(super) struct Gate(Mutex<Queues>);
 struct Queues {
     running: Vec<Arc<Flight>>,
     now: VecDeque<Arc<Flight>>,
-    /// A flight that a reader comes to need is put in `now` as well; whichever queue reaches it first takes it.
+    soon: VecDeque<Arc<Flight>>,
+    /// A flight that a reader comes to need is put in an earlier queue as well; whichever queue reaches it first takes it.
     later: VecDeque<Arc<Flight>>,
 }
 
 impl Queues {
     fn in_flight(&self) -> u64 {
         self.running.iter().map(|flight| size(&flight.remaining())).sum()
+    }
+
+    /// Takes the first hinted flight whose file has less than `window` on its way. Counting by file keeps one that is
+    /// stuck from holding up the others.
+    fn next_hinted(&mut self, window: u64) -> Option<Arc<Flight>> {
+        let mut full = None;
+        let first = self.soon.iter().position(|flight| {
+            let file = Arc::as_ptr(&flight.file);
+            let same = self.running.iter().filter(|other| Arc::as_ptr(&other.file) == file);
+            let has_room = full != Some(file) && same.map(|other| size(&other.remaining())).sum::<u64>() < window;
+            full = Some(file);
+            has_room
+        });
+        self.soon.remove(first?)
     }
 }
 
@@ -66,7 +81,11 @@ impl Gate {
 impl Store {
     pub(super) fn enqueue(self: &Arc<Self>, flights: Vec<Arc<Flight>>, lane: Lane) {
         let mut queues = self.gate.0.lock();
-        if lane == Lane::Now { &mut queues.now } else { &mut queues.later }.extend(flights);
+        match lane {
+            Lane::Now => queues.now.extend(flights),
+            Lane::Soon => queues.soon.extend(flights),
+            Lane::Later => queues.later.extend(flights),
+        }
         self.admit(&mut queues);
     }
 
@@ -87,9 +106,8 @@ impl Store {
         let (window, mut in_flight) = (self.window(), queues.in_flight());
         while queues.running.len() < MOST_REQUESTS {
             let has_room = queues.running.len() < MOST_REQUESTS - KEPT_FOR_DEMAND && in_flight < window;
-            let Some(flight) = queues.now.pop_front().or_else(|| queues.later.pop_front_if(|_| has_room)) else {
-                return;
-            };
+            let demanded = queues.now.pop_front().or_else(|| queues.next_hinted(window + window / 2));
+            let Some(flight) = demanded.or_else(|| queues.later.pop_front_if(|_| has_room)) else { return };
             if !flight.taken.swap(true, Relaxed) {
                 in_flight += size(&flight.range);
                 queues.running.push(flight.clone());

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 use super::flight::{Lane, Owner};
 use super::{File, Program, Store};
-use crate::layout::{Ranges, Slot};
-use crate::predict::{Guess, Key, Scan};
+use crate::layout::Ranges;
+use crate::predict::{Guess, Key, Scan, Step};
 use crate::tree::Node;
 
 /// A scan that has been still for this long is over. One that goes on after all pays a few round trips.
@@ -56,11 +56,14 @@ impl Store {
         }
     }
 
-    /// A program has started on these chunks.
-    pub(super) fn saw_chunks(self: &Arc<Self>, pid: u32, file: &Arc<File>, slots: &[Slot], missed: bool) {
+    /// A program has read in a file's chunks.
+    pub(super) fn saw_chunks(self: &Arc<Self>, pid: u32, file: &Arc<File>, step: &Step, missed: bool) {
         if let Some(layout) = file.cached.layout() {
             let demand = |scan: &mut Scan| {
-                slots.iter().flat_map(|&slot| scan.demand(&file.key, layout, slot, &*self.tree)).collect()
+                if step.overruns {
+                    scan.overruns();
+                }
+                step.slots.iter().flat_map(|&slot| scan.demand(&file.key, layout, slot, &*self.tree)).collect()
             };
             self.consult(pid, file, missed, demand);
         }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::flight::{Lane, Owner};
 use super::{Error, File, Program, Store};
-use crate::layout::{Ranges, size};
+use crate::layout::{PAGE, Ranges, size};
 use crate::predict::{Read, Step, Trail};
 
 /// Reads kept back for the predictors while a footer is on its way.
@@ -65,7 +65,9 @@ impl Handle {
             step.demand.start = step.demand.start.min(self.store.open_tail(&self.file).start);
             step.demand.end = self.file.object.len;
         }
-        let bytes = self.store.begin_read(&self.file, read.range.clone(), step.demand.clone());
+        // With readahead off, the page cache asks for more than a page at once only on a hint.
+        let lane = if read.exact || step.tail || size(&read.range) <= PAGE { Lane::Now } else { Lane::Soon };
+        let bytes = self.store.begin_read(&self.file, read.range.clone(), step.demand.clone(), lane);
         self.follow(read, step, true);
         self.store.warm();
         let (handle, range) = (self.clone(), read.range.clone());
@@ -122,14 +124,14 @@ impl Handle {
     /// Acts on what a read says about the reads to come.
     fn follow(&self, read: &Read, step: Step, missed: bool) {
         let (store, file) = (&self.store, &self.file);
-        if let Some(ahead) = step.ahead {
+        if let Some(ahead) = step.ahead.clone() {
             store.guess(file, &ahead.into(), Lane::Later, Owner::Handle(self.id));
         }
         if step.tail {
             let bytes = if read.range.end == file.object.len { size(&read.range) } else { 0 };
             store.saw_tail(self.program.pid, file, bytes, missed);
-        } else if !step.slots.is_empty() || missed {
-            store.saw_chunks(self.program.pid, file, &step.slots, missed);
+        } else if !step.slots.is_empty() || step.overruns || missed {
+            store.saw_chunks(self.program.pid, file, &step, missed);
         }
     }
 }

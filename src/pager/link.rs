@@ -90,9 +90,9 @@ impl Link {
         (sample.bytes, sample.in_flight) = (sample.bytes + bytes, sample.in_flight.min(in_flight));
         let seconds = (now - sample.began).as_secs_f64();
         if seconds >= period {
-            // A low rate speaks of the link only if there was more to bring all along.
-            let (rate, saturated) = (sample.bytes as f64 / seconds, sample.in_flight > sample.bytes / 2);
-            state.rate = rate.max(if saturated { state.rate * 0.6 } else { state.rate });
+            // A low rate speaks of the link only if, all along, more was on its way than two round trips brought.
+            let (rate, saturated) = (sample.bytes as f64 / seconds, sample.in_flight > sample.bytes.max(MIB));
+            state.rate = rate.max(if saturated { state.rate * 0.7 } else { state.rate });
             state.sample = None;
             self.window.store(state.window(), Relaxed);
         }

@@ -92,12 +92,13 @@ impl<T: Default> Route<T> {
             return Vec::new();
         };
         let (varying, run) = self.stops.peek(&before).map_or((0, 1), |stop| (stop.varying, stop.run));
-        let varying = varying | changed | 1;
+        // The first step may be from the file that was opened only for the table's schema, and says nothing of later ones.
+        let varying = if run > 2 { varying } else { 0 } | changed | 1;
         let near = siblings.following(&before, varying, NEAR);
         let Some(distance) = near.iter().position(|key| key == file) else { return Vec::new() };
         self.chain(before, &near[..=distance]);
         let stop = self.stop(file);
-        (stop.varying, stop.run) = (varying, run + 1);
+        (stop.varying, stop.run) = (varying, run + usize::from(distance == 0));
         // A stride that keeps skipping files must not build up credit.
         let count = if distance == 0 { (8 * run).min(MAX_AHEAD).min(most) } else { 0 };
         let ahead = siblings.following(file, varying, count);

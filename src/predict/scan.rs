@@ -10,13 +10,17 @@ use std::sync::Arc;
 
 use super::columns::Columns;
 use super::route::{Key, Place, Route, Siblings};
+use super::trail::OVERRUN;
 use crate::layout::{HUGE_CHUNK, KIB, Layout, MIB, Slot, size};
 
 /// What a scan may guess on the strength of its first two row groups.
-const OPENING_CREDIT: u64 = 3 * MIB;
+const OPENING_CREDIT: u64 = 4 * MIB;
 
 /// It earns one more byte of guesses for this many that it reads, which bounds the waste when it stops midway.
 const EARNING: u64 = 5;
+
+/// The same, once the reader has jumped away from guesses and not come back: a cluster's worker skips the others' shares.
+const EARNING_AFTER_LOSS: u64 = 16;
 
 /// Row groups guessed for each one read in a row. It binds only when chunks are tiny, and bounds the requests.
 const DEPTH_PER_STEP: u64 = 24;
@@ -34,7 +38,8 @@ pub(crate) enum Guess {
 
 #[derive(Clone, Copy, Debug)]
 enum Cell {
-    Guessed,
+    /// With the number of jumps before it.
+    Guessed(u64),
     /// With the number of row groups in a row, up to this one, in which the column was demanded.
     Demanded(u64),
 }
@@ -64,11 +69,16 @@ pub(crate) struct Scan {
     load: u64,
     consumed: u64,
     unread: u64,
+    /// How often the reader has begun somewhere unforeseen, and what is still unread of the guesses before that.
+    jumps: u64,
+    left_behind: u64,
     demands: u64,
     swept: u64,
     tail: u64,
     /// Until a read misses, the scan only watches: guessing what is held would slow the warm path for nothing.
     cold: bool,
+    /// How far past its end the reader reads each chunk.
+    overrun: u64,
     window: u64,
     guesses: Vec<Guess>,
 }
@@ -78,6 +88,11 @@ impl Scan {
     pub(crate) fn note(&mut self, window: u64, missed: bool) {
         self.window = window;
         self.cold |= missed;
+    }
+
+    /// The reader has run past a chunk's end. Without those bytes, it would wait a round trip for a chunk that is held.
+    pub(crate) fn overruns(&mut self) {
+        self.overrun = OVERRUN;
     }
 
     /// The reader has read the last `bytes` of a file.
@@ -113,9 +128,14 @@ impl Scan {
         siblings: &dyn Siblings,
     ) -> Vec<Guess> {
         let (place, bytes) = (Place { file: file.clone(), row_group: slot.row_group }, size(&layout.range(slot)));
-        match self.cell(&place, slot.column) {
+        let cell = self.cell(&place, slot.column);
+        match cell {
             Some(Cell::Demanded(_)) => return Vec::new(),
-            Some(Cell::Guessed) => self.unread = self.unread.saturating_sub(size(&opening(layout.range(slot)))),
+            Some(Cell::Guessed(jumps)) => {
+                let guessed = size(&opening(layout.range(slot)));
+                self.unread = self.unread.saturating_sub(guessed);
+                self.left_behind = self.left_behind.saturating_sub(if jumps < self.jumps { guessed } else { 0 });
+            }
             None => {}
         }
         self.consumed += bytes;
@@ -126,8 +146,11 @@ impl Scan {
         }
         self.columns.demand(&place, slot.column);
         let head = self.advance(&place, slot.column, bytes);
+        if first_touch && cell.is_none() && !self.heads.contains_key(&(head.clone(), slot.column)) {
+            (self.jumps, self.left_behind) = (self.jumps + 1, self.unread);
+        }
         if self.cold {
-            if first_touch && self.can_afford() {
+            if first_touch && self.unread < self.ceiling() {
                 self.guess_with(&place, layout, slot.column, Guess::Now);
             }
             if self.columns.are_unknown() {
@@ -203,8 +226,8 @@ impl Scan {
             };
             match self.cell(&next, column) {
                 Some(Cell::Demanded(_)) => break,
-                Some(Cell::Guessed) => {}
-                None if self.can_afford() => self.guess_with(&next, &layout, column, Guess::Later),
+                Some(Cell::Guessed(_)) => {}
+                None if self.may_look_ahead() => self.guess_with(&next, &layout, column, Guess::Later),
                 None => break,
             }
             place = next;
@@ -241,8 +264,12 @@ impl Scan {
     }
 
     /// Guesses that were never read count against the scan for good, so a reader that defies prediction stops it.
-    fn can_afford(&self) -> bool {
-        self.unread < 2 * OPENING_CREDIT + self.consumed / EARNING
+    fn ceiling(&self) -> u64 {
+        2 * OPENING_CREDIT + self.consumed / EARNING
+    }
+
+    fn may_look_ahead(&self) -> bool {
+        self.unread < if self.left_behind > MIB { 2 * MIB + self.consumed / EARNING_AFTER_LOSS } else { self.ceiling() }
     }
 
     fn guess_with(&mut self, place: &Place, layout: &Layout, column: usize, kind: fn(Key, Range<u64>) -> Guess) {
@@ -254,9 +281,9 @@ impl Scan {
     fn guess(&mut self, place: &Place, layout: &Layout, column: usize, kind: fn(Key, Range<u64>) -> Guess) {
         if self.cell(place, column).is_none() {
             let range = opening(layout.range(Slot { row_group: place.row_group, column }));
-            self.mark(place, column, Cell::Guessed);
+            self.mark(place, column, Cell::Guessed(self.jumps));
             self.unread += size(&range);
-            self.guesses.push(kind(place.file.clone(), range));
+            self.guesses.push(kind(place.file.clone(), range.start..range.end + self.overrun));
         }
     }
 

@@ -10,6 +10,9 @@ const MAX_RUNS: usize = 64;
 /// A read this large, or any second read in a row, is taken for streaming. `cat` and `cp` start at 128 KiB.
 const STREAMING: u64 = 64 * KIB;
 
+/// How far past a chunk's end a buffered reader gets: a buffer of one page, and then rounding to pages.
+pub(super) const OVERRUN: u64 = 2 * PAGE;
+
 /// How much of a file's end to ask for so that the footer likely takes one request. Footers grow with the number of
 /// chunks, and so with the file: 1/256 covers a table whose chunks average 32 KiB.
 pub(crate) fn first_tail(len: u64) -> u64 {
@@ -30,6 +33,8 @@ pub(crate) struct Step {
     pub(crate) tail: bool,
     /// The chunks that it demands.
     pub(crate) slots: Vec<Slot>,
+    /// It runs a little past its chunk, as a reader with a buffer does at the end of each.
+    pub(crate) overruns: bool,
     /// The bytes to fetch if it misses, its own among them.
     pub(crate) demand: Range<u64>,
     /// Bytes to fetch when the link has room.
@@ -110,19 +115,26 @@ impl Trail {
             let overlap = read.range.start.max(chunk.start)..read.range.end.min(chunk.end);
             described = true;
             // Rounding to pages and buffered readers' overruns touch up to a page of a neighbour.
+            let runs_on = overlap.end <= chunk.start + OVERRUN
+                && self.last.is_some_and(|last| layout.range(last).end == chunk.start);
             let demanded = overlap == chunk
                 || if read.exact {
                     chunk.contains(&read.range.start) || size(&overlap) > PAGE
                 } else {
-                    size(&overlap) >= PAGE
+                    size(&overlap) >= PAGE && !runs_on
                 };
             if !demanded {
+                step.overruns |= runs_on && size(if read.exact { &read.range } else { &overlap }) >= PAGE;
                 continue;
             }
             if self.last.replace(slot) != Some(slot) {
                 step.slots.push(slot);
             }
             if size(&chunk) > HUGE_CHUNK {
+                // Whoever starts on a chunk reads at least its first page, and writers aim those at 1 MiB.
+                let first_page =
+                    if overlap.start == chunk.start { overlap.end.max(chunk.start + MIB) } else { overlap.end };
+                step.widen(overlap.start..first_page);
                 self.stream(&overlap, chunk.end, window, step);
             } else {
                 step.widen(chunk);
