@@ -1,1 +1,250 @@
-//! Tests.
+//! Each test plays a reader, and lists what that makes the predictors ask for.
+
+use std::sync::Arc;
+
+use super::*;
+use crate::layout::tests::grid;
+use crate::layout::{KIB, Layout, MIB, PAGE, Slot, size};
+
+const WINDOW: u64 = 8 * MIB;
+
+/// A table's keys, in order.
+struct Table(Vec<Key>);
+
+impl Siblings for Table {
+    fn following(&self, key: &str, varying: u64, count: usize) -> Vec<Key> {
+        let fits = |other: &&Key| {
+            key.rsplit('/')
+                .zip(other.rsplit('/'))
+                .enumerate()
+                .all(|(level, (a, b))| a == b || varying >> level & 1 == 1)
+        };
+        self.0.iter().filter(|other| &***other > key).filter(fits).take(count).cloned().collect()
+    }
+}
+
+/// A cold scan of files that all have one layout. Footers arrive as soon as they are asked for.
+struct Reader {
+    scan: Scan,
+    layout: Arc<Layout>,
+    table: Table,
+    tails: Vec<String>,
+    /// File, row group and column of each chunk that was guessed and has not been read.
+    unread: Vec<(String, usize, usize)>,
+    /// Chunks that were read without having been guessed.
+    waits: usize,
+}
+
+impl Reader {
+    fn new(keys: impl IntoIterator<Item = String>, row_groups: usize, sizes: &[u64]) -> Self {
+        let table = Table(keys.into_iter().map(Into::into).collect());
+        Self {
+            scan: Scan::default(),
+            layout: grid(row_groups, sizes),
+            table,
+            tails: Vec::new(),
+            unread: Vec::new(),
+            waits: 0,
+        }
+    }
+
+    fn of_one_file(row_groups: usize, sizes: &[u64]) -> Self {
+        Self::new(["t".into()], row_groups, sizes)
+    }
+
+    fn open(&mut self, key: &str) {
+        self.scan.note(WINDOW, true);
+        let guesses = self.scan.tail(&key.into(), Some(&self.layout), 8, &self.table);
+        self.take(guesses);
+    }
+
+    fn read(&mut self, key: &str, row_groups: impl IntoIterator<Item = usize>, columns: &[usize]) {
+        for (row_group, &column) in
+            row_groups.into_iter().flat_map(|group| columns.iter().map(move |column| (group, column)))
+        {
+            let before = self.unread.len();
+            self.unread.retain(|chunk| *chunk != (key.into(), row_group, column));
+            self.waits += usize::from(self.unread.len() == before);
+            self.scan.note(WINDOW, true);
+            let guesses = self.scan.demand(&key.into(), &self.layout, Slot { row_group, column }, &self.table);
+            self.take(guesses);
+        }
+    }
+
+    fn take(&mut self, guesses: Vec<Guess>) {
+        for guess in guesses {
+            match guess {
+                Guess::Now(key, range) | Guess::Later(key, range) => {
+                    self.unread.extend(
+                        self.layout.touched(range).map(|(slot, _)| (key.to_string(), slot.row_group, slot.column)),
+                    );
+                }
+                Guess::Tail(key, _) => {
+                    self.tails.push(key.to_string());
+                    let guesses = self.scan.learn(&key, &self.layout);
+                    self.take(guesses);
+                }
+            }
+        }
+    }
+
+    fn unread_bytes(&self) -> u64 {
+        self.unread.iter().map(|(_, row_group, column)| size(&self.layout.chunk(*row_group, *column))).sum()
+    }
+}
+
+#[test]
+fn a_scan_waits_only_while_its_columns_are_learned() {
+    let mut reader = Reader::of_one_file(50, &[200 * KIB; 8]);
+    reader.read("t", 0..50, &[6, 2, 4]);
+    assert_eq!((reader.waits, reader.unread), (4, vec![]));
+}
+
+#[test]
+fn one_row_group_guesses_no_other() {
+    let mut reader = Reader::of_one_file(50, &[200 * KIB; 8]);
+    reader.read("t", [20], &[3, 5]);
+    assert_eq!(reader.unread, []);
+}
+
+#[test]
+fn scattered_row_groups_fetch_their_columns_together_and_nothing_between() {
+    let mut reader = Reader::of_one_file(50, &[200 * KIB; 8]);
+    reader.read("t", [3, 11, 17, 30], &[5, 2, 3]);
+    assert_eq!((reader.waits, reader.unread), (3 + 3, vec![]));
+}
+
+#[test]
+fn a_column_that_few_row_groups_need_is_not_guessed() {
+    let mut reader = Reader::of_one_file(50, &[200 * KIB; 8]);
+    (0..50).for_each(|group| reader.read("t", [group], if group % 10 == 5 { &[3, 6] } else { &[3] }));
+    assert_eq!(reader.unread, []);
+}
+
+#[test]
+fn a_second_query_learns_its_own_columns_with_or_without_the_footer() {
+    for rereads_footer in [true, false] {
+        let mut reader = Reader::of_one_file(50, &[200 * KIB; 8]);
+        reader.read("t", 0..50, &[2, 3]);
+        if rereads_footer {
+            reader.open("t");
+        }
+        reader.waits = 0;
+        reader.read("t", 0..50, &[5, 7]);
+        assert!(reader.waits <= 4 && reader.unread.is_empty(), "{} waits, {:?}", reader.waits, reader.unread);
+    }
+}
+
+#[test]
+fn threads_out_of_order_and_parallel_streams_waste_nothing() {
+    let swapped = (0..48).map(|group| group ^ 1);
+    let streams = (0..48).map(|turn| turn % 4 * 12 + turn / 4);
+    for order in [swapped.collect::<Vec<_>>(), streams.collect()] {
+        let mut reader = Reader::of_one_file(48, &[200 * KIB; 8]);
+        reader.read("t", order, &[2, 5]);
+        assert!(reader.waits <= 12 && reader.unread.is_empty(), "{} waits, {:?}", reader.waits, reader.unread);
+    }
+}
+
+#[test]
+fn a_scan_that_stops_loses_at_most_one_window() {
+    for stop in [2, 5, 40, 200] {
+        let mut reader = Reader::of_one_file(400, &[500 * KIB; 8]);
+        reader.read("t", 0..stop, &[2, 5]);
+        assert!((1..=WINDOW).contains(&reader.unread_bytes()), "{} after {stop}", reader.unread_bytes());
+    }
+}
+
+#[test]
+fn a_worker_that_skips_the_others_shares_stops_guessing_into_them() {
+    let mut reader = Reader::of_one_file(120, &[800 * KIB; 8]);
+    reader.read("t", (0..120).filter(|group| group % 6 < 3), &[2, 4, 6]);
+    assert!(reader.unread_bytes() < 60 * 3 * 800 * KIB / 8, "{}", reader.unread_bytes());
+}
+
+#[test]
+fn the_first_columns_in_a_row_bring_the_rest_of_that_row_group() {
+    let mut reader = Reader::of_one_file(10, &[300 * KIB; 16]);
+    reader.read("t", [4], &Vec::from_iter(0..16));
+    assert_eq!((reader.waits, reader.unread), (2, vec![]));
+}
+
+fn partitions() -> impl Iterator<Item = String> {
+    (0..4).flat_map(|a| (0..10).map(move |b| format!("a={a}/b={b}/part-{a}{b}")))
+}
+
+#[test]
+fn a_scan_runs_on_across_files_and_folders() {
+    let mut reader = Reader::new(partitions(), 2, &[50 * KIB; 6]);
+    for key in partitions() {
+        reader.open(&key);
+        reader.read(&key, 0..2, &[2, 4]);
+    }
+    assert!(reader.waits <= 8 && reader.unread.is_empty(), "{} waits, {:?}", reader.waits, reader.unread);
+}
+
+#[test]
+fn pruned_partitions_are_left_alone() {
+    for wanted in ["a=2/", "a=3/", "/b=7/"] {
+        let mut reader = Reader::new(partitions(), 2, &[50 * KIB; 6]);
+        // Engines open the table's first file for its schema.
+        reader.open("a=0/b=0/part-00");
+        for key in partitions().filter(|key| key.contains(wanted)) {
+            reader.open(&key);
+            reader.read(&key, 0..2, &[2, 4]);
+        }
+        assert!(!reader.tails.is_empty() && reader.tails.iter().all(|key| key.contains(wanted)), "{:?}", reader.tails);
+        assert_eq!(reader.unread, []);
+    }
+}
+
+#[test]
+fn a_warm_scan_guesses_nothing() {
+    let (mut scan, layout, table) = (Scan::default(), grid(10, &[KIB; 4]), Table(Vec::new()));
+    scan.note(WINDOW, false);
+    assert!(
+        (0..10).all(|row_group| scan.demand(&"t".into(), &layout, Slot { row_group, column: 2 }, &table).is_empty())
+    );
+}
+
+fn step(trail: &mut Trail, layout: Option<&Layout>, range: std::ops::Range<u64>, exact: bool) -> Step {
+    trail.step(&Read { range, exact }, layout, WINDOW)
+}
+
+#[test]
+fn a_read_demands_its_chunk_but_not_the_slivers_of_the_neighbours() {
+    let layout = grid(2, &[100 * KIB; 4]);
+    let (mut trail, chunk) = (Trail::new(layout.footer().end), layout.chunk(1, 1));
+    let rounded = chunk.start / PAGE * PAGE..chunk.end.next_multiple_of(PAGE);
+    let cases = [(chunk.start..chunk.start + 256, true), (chunk.start..chunk.end + 4000, true), (rounded, false)];
+    for (range, exact) in cases {
+        assert!(step(&mut trail, Some(&layout), layout.footer(), true).tail);
+        let step = step(&mut trail, Some(&layout), range.clone(), exact);
+        assert_eq!(step.slots, [Slot { row_group: 1, column: 1 }]);
+        assert_eq!(step.demand, range.start.min(chunk.start)..range.end.max(chunk.end));
+    }
+}
+
+#[test]
+fn a_huge_chunk_comes_in_a_window_that_grows_and_ends_with_it() {
+    let layout = grid(1, &[KIB, 100 * MIB, KIB]);
+    let (mut trail, chunk) = (Trail::new(layout.footer().end), layout.chunk(0, 1));
+    assert!(size(&step(&mut trail, Some(&layout), 50 * MIB..50 * MIB + PAGE, true).demand) <= 16 * KIB);
+    let ahead = chunk
+        .clone()
+        .step_by(MIB as usize)
+        .filter_map(|at| Some(step(&mut trail, Some(&layout), at..at + MIB, true).ahead?.end - at - MIB));
+    let ahead: Vec<u64> = ahead.map(|bytes| bytes / MIB).collect();
+    assert_eq!((&ahead[..9], ahead.len()), (&[2, 2, 3, 4, 5, 6, 7, 8, 8][..], 92));
+}
+
+#[test]
+fn a_copy_teaches_no_columns_and_has_no_tail() {
+    let layout = grid(4, &[MIB; 4]);
+    let len = layout.footer().end;
+    let mut trail = Trail::new(len);
+    for at in (0..len).step_by(128 * KIB as usize) {
+        let step = step(&mut trail, Some(&layout), at..len.min(at + 128 * KIB), true);
+        assert!(step.slots.is_empty() && !step.tail);
+    }
+}
