@@ -6,7 +6,7 @@
 
 mkdir -p "${PQFS_TOOLS:=target/tools}"
 PQFS_TOOLS=$(cd "$PQFS_TOOLS" && pwd)
-PATH="$PQFS_TOOLS/venv/bin:$PATH:$PQFS_TOOLS/minio/bin:$PQFS_TOOLS/bin:/usr/sbin:/sbin:${CARGO_HOME:-${HOME:-}/.cargo}/bin"
+PATH="$PQFS_TOOLS/venv/bin:$PATH:$PQFS_TOOLS/minio/bin:$PQFS_TOOLS/rclone/bin:$PQFS_TOOLS/bin:/usr/sbin:/sbin:${CARGO_HOME:-${HOME:-}/.cargo}/bin"
 PYTHONPATH="$PWD/scripts"
 export PQFS_TOOLS PATH PYTHONPATH
 
