@@ -265,7 +265,7 @@ impl Scan {
 
     /// Guesses that were never read count against the scan for good, so a reader that defies prediction stops it.
     fn ceiling(&self) -> u64 {
-        2 * OPENING_CREDIT + self.consumed / EARNING
+        OPENING_CREDIT * 3 / 2 + self.consumed / EARNING
     }
 
     fn may_look_ahead(&self) -> bool {
