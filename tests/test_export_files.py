@@ -93,11 +93,12 @@ def test_indexes_that_are_not_held_are_left_out_offline(scene, mount):
 
 def test_a_file_that_changes_midway_fails_the_export(scene):
     scene.table("t", rows=400_000)
+    scene.table("next", seed=1, rows=400_000)
     requests = itertools.count()
 
     def replace(request):
         if request.key == "t" and next(requests) == 5:
-            scene.table("t", seed=1, rows=400_000)
+            (scene.root / "next").replace(scene.root / "t")
 
     scene.origin.fault = replace
     assert "changed" in refusal(scene, "t")
