@@ -10,6 +10,8 @@ mod options;
 mod plan;
 mod reader;
 mod release;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use std::sync::LazyLock;

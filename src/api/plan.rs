@@ -200,14 +200,32 @@ impl fmt::Debug for Part {
     }
 }
 
-/// Checks the selection's names against all kept files. Only schemas are decoded, and none is kept.
+/// Checks the selection's names against all kept files.
 async fn resolve(selection: &Selection, kept: &[&RemoteFile], pruned: &[&RemoteFile]) -> Result<Selection, Error> {
     if selection.is_everything() || kept.is_empty() {
         return Ok(selection.clone());
     }
-    let footers = stream::iter(kept).map(|&file| async move { (file, file.footer().await) });
-    let mut footers = footers.buffer_unordered(PARALLEL_FILES);
-    let (mut schemas, mut readable, mut failure) = (Schemas::default(), false, None);
+    let mut schemas = Schemas::default();
+    if let Some(error) = add_schemas(&mut schemas, kept.iter().copied()).await? {
+        return if pruned.is_empty() { Err(error) } else { Ok(selection.clone()) };
+    }
+    let mistake = match selection.resolve_in(&schemas) {
+        Ok(resolved) => return Ok(resolved),
+        Err(mistake) => mistake,
+    };
+    // The column may belong to other partitions. One round of footers finds it, yet keeps a slip of the keyboard cheap.
+    let sample = pruned.iter().copied().rev().step_by(pruned.len().div_ceil(PARALLEL_FILES).max(1));
+    add_schemas(&mut schemas, sample).await.map_err(|_| mistake)?;
+    Ok(selection.resolve_in(&schemas)?)
+}
+
+/// Decodes only the schemas, and keeps none. If not one file has a schema, it returns the reason of one.
+async fn add_schemas<'a>(
+    schemas: &mut Schemas,
+    files: impl Iterator<Item = &'a RemoteFile>,
+) -> Result<Option<Error>, Error> {
+    let footers = stream::iter(files).map(|file| async move { (file, file.footer().await) });
+    let (mut footers, mut readable, mut failure) = (footers.buffer_unordered(PARALLEL_FILES), false, None);
     while let Some((file, footer)) = footers.next().await {
         match footer?.and_then(|footer| Ok((footer.schema()?, footer.layout))) {
             Ok((schema, layout)) => {
@@ -217,11 +235,7 @@ async fn resolve(selection: &Selection, kept: &[&RemoteFile], pruned: &[&RemoteF
             Err(why) => failure = Some(file.unreadable(why)),
         }
     }
-    match failure {
-        Some(error) if !readable && pruned.is_empty() => Err(error),
-        _ if !readable => Ok(selection.clone()),
-        _ => Ok(selection.resolve_in(&schemas)?),
-    }
+    Ok(failure.filter(|_| !readable))
 }
 
 async fn choose(file: &RemoteFile, selection: &Selection, reach: Reach) -> Result<Result<Need, FooterError>, Error> {

@@ -35,7 +35,7 @@ pub(super) fn all(cache: &Path) -> Result<Vec<(Mounted, Answer)>, Failure> {
 }
 
 pub(super) fn silence(mounted: &Mounted) -> &'static str {
-    if mounted.is_dead() { "dead, and `pqfs unmount` clears it" } else { "another user's" }
+    if mounted.is_dead() { "dead" } else { "another user's" }
 }
 
 /// The pqfs mount that a path leads into, and the rest of the path, which need not exist.

@@ -111,9 +111,7 @@ impl Files {
         lines.extend((!picture.is_empty()).then(String::new).into_iter().chain(picture));
         if unseen > 0 {
             let files = count(unseen, "file");
-            lines.push(format!(
-                "Columns are not counted for {files} whose footer is not held; `pqfs plan` fetches footers."
-            ));
+            lines.push(format!("No footer is held for {files}; `pqfs plan` fetches footers."));
         }
         lines
     }

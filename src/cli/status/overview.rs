@@ -178,6 +178,9 @@ impl Mount {
     fn lines(&self, cache_dir: &str) -> Vec<String> {
         let mut lines = vec![format!("{} on {}", self.source, self.dir)];
         match &self.live {
+            None if self.state == "dead" => {
+                lines.push("  dead: its process is gone, and `pqfs unmount` clears it".into())
+            }
             None => lines.push(format!("  {}", self.state)),
             Some(live) => {
                 let state =
