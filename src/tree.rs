@@ -11,7 +11,7 @@ mod siblings;
 mod walk;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -51,6 +51,8 @@ pub(crate) struct Tree {
     cache: Arc<Cache>,
     ttl: Duration,
     memory: Mutex<Memory>,
+    /// When a saved listing last stood in.
+    stood_in: Mutex<Option<Instant>>,
     runtime: tokio::runtime::Handle,
 }
 
@@ -61,7 +63,7 @@ impl Tree {
         ttl: Duration,
         runtime: tokio::runtime::Handle,
     ) -> Arc<Self> {
-        Arc::new(Self { origin, cache, ttl, memory: Mutex::default(), runtime })
+        Arc::new(Self { origin, cache, ttl, memory: Mutex::default(), stood_in: Mutex::default(), runtime })
     }
 
     /// Finds out whether the origin's source is a folder or a file, or why it is neither.

@@ -1,7 +1,7 @@
 //! Saves what the origin says of names, and finds it again when the origin cannot be reached.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use super::listing::Listing;
 use super::{Tree, is_table_log, prefix_of, split};
@@ -39,7 +39,10 @@ impl Tree {
         let load =
             move || cache.saved_listing(&scope, &owned).and_then(|(saved, bytes)| Listing::decode(&bytes, saved));
         let listing = Arc::new(self.runtime.spawn_blocking(load).await.ok()??);
-        tracing::warn!("the origin does not answer, so what was saved of {} stands in", self.origin.url(name));
+        // A table has hundreds of folders, and one line says it for all.
+        if self.stood_in.lock().replace(Instant::now()).is_none_or(|last| last.elapsed().as_secs() >= 60) {
+            tracing::warn!("the origin does not answer, so what was saved of {} stands in", self.origin.url(name));
+        }
         self.memory.lock().put(name, &listing);
         Some((listing.saved, listing))
     }
