@@ -86,6 +86,12 @@ impl Dataset {
         block_on(async || Plan::new(self.files.iter(), &selection, Reach::Chunks).await)
     }
 
+    /// All that has come from the origins since it was opened, footers included.
+    pub(crate) fn fetched_bytes(&self) -> u64 {
+        let stores: HashMap<_, _> = self.files.iter().map(|file| (Arc::as_ptr(&file.store), &file.store)).collect();
+        stores.values().map(|store| store.usage().fetched_bytes).sum()
+    }
+
     /// Commits what has been fetched, and saves the listings.
     pub(crate) fn flush(&self) {
         self.caches.iter().for_each(|cache| cache.flush());

@@ -48,7 +48,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
             Ok(()) = interrupted() => Ok(false),
         }
     });
-    let fetched_bytes = bar.position();
+    let fetched_bytes = dataset.fetched_bytes();
     bar.finish_and_clear();
     dataset.flush();
     if !finished? {
