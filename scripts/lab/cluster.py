@@ -106,7 +106,11 @@ def measure(engine: str, table: str, origin: Origin, folder: Path, workers: int 
     """Runs the engine's job in docs/examples on a table that `write_table` has put at the origin."""
     at, log, port = folder / "lake", folder / "cluster.log", free_port()
     at.mkdir()
-    env = environment(origin.url, folder) | {"TMPDIR": str(folder), "PYSPARK_PYTHON": sys.executable}
+    env = environment(origin.url, folder) | {
+        "PQFS_LOG": "warn",
+        "TMPDIR": str(folder),
+        "PYSPARK_PYTHON": sys.executable,
+    }
     env |= {name: os.environ[name] for name in ("PYTHONPATH", "JAVA_HOME", "SPARK_HOME") if name in os.environ}
     env |= {"SPARK_LOCAL_IP": HOST, "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
     scheduler, worker, address = commands(engine, port, folder / "work")
