@@ -85,6 +85,11 @@ fn run() -> Result<ExitCode, Failure> {
     }
 }
 
+#[cfg(fuzzing)]
+pub(crate) fn parses(words: Vec<std::ffi::OsString>) -> bool {
+    mount_helper::translate(words).is_ok_and(|words| Cli::try_parse_from(words).is_ok())
+}
+
 /// The runtime that fetches run on. More than a few workers only contend for the link.
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     let workers = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8);

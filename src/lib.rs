@@ -46,6 +46,8 @@ mod cache;
 mod cli;
 mod export;
 mod fs;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod layout;
 mod mirror;
 mod origin;
