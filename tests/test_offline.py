@@ -7,7 +7,7 @@ import time
 import pyarrow.parquet as pq
 import pytest
 
-from harness import error_of, eventually, part, same
+from harness import MIB, error_of, eventually, part, same
 
 OUTAGES = {"refused": None, "dropped": "drop", "silent": "hang", "503": 503}
 
@@ -70,6 +70,17 @@ def test_a_read_that_is_partly_held_fails_rather_than_coming_back_short(scene, m
     with mount() as lake:
         part(lake / "t.parquet", span)
     assert error_of(part, mount(offline=True) / "t.parquet", slice(span.start, span.stop + 50_000)) == errno.EIO
+
+
+def test_a_large_read_may_return_its_held_start_and_then_the_error(scene, mount):
+    data, start = scene.table(rows=1_000_000, groups=2), scene.chunk(0, 2).start
+    with mount() as lake:
+        part(lake / "t.parquet", scene.chunk(0, 2))
+    with open(mount(offline=True) / "t.parquet", "rb", buffering=0) as file:
+        file.seek(start)
+        got = file.read(32 * MIB)
+        assert 0 < len(got) < 32 * MIB and same(got, data[start : start + len(got)])
+        assert error_of(file.read, 32 * MIB) == errno.EIO
 
 
 def test_an_outage_is_not_a_missing_file(scene, origin, mount, source):
