@@ -49,6 +49,7 @@ pub(crate) struct Origin {
     root: String,
     shape: Shape,
     timeout: Duration,
+    offline: bool,
 }
 
 impl Origin {
@@ -64,6 +65,7 @@ impl Origin {
             root,
             shape: source.shape(),
             timeout: options.patience(),
+            offline: options.offline,
         }))
     }
 
@@ -134,6 +136,11 @@ impl Origin {
             let (store, key) = (Arc::clone(&self.store), store::absent_key(&self.root));
             runtime.spawn(async move { store.ping(&key).await });
         }
+    }
+
+    /// Whether it is left alone on purpose.
+    pub(crate) fn is_offline(&self) -> bool {
+        self.offline
     }
 
     /// Since when the origin has been unreachable, or left alone under `--offline`.

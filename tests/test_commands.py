@@ -54,7 +54,9 @@ def test_partitions_are_pruned_before_any_footer_is_fetched(scene):
     assert (plan["files"], plan["pruned_files"]) == (2, 10)
     scene.pqfs("fetch", f"{S3}/t", "--lean", where="month BETWEEN 9 AND 10", check=True)
     assert keys_read(scene) == {"t/month=9/p", "t/month=10/p"}
-    assert scene.pqfs("plan", f"{S3}/t", offline=True, where="month = 9", check=True).stderr.count("\n") <= 1
+    assert scene.pqfs("plan", f"{S3}/t", offline=True, where="month = 9", check=True).stderr == ""
+    scene.origin.go_down()
+    assert scene.pqfs("plan", f"{S3}/t", timeout="100ms", where="month = 9", check=True).stderr.count("stands in") == 1
 
 
 def test_a_pruned_file_keeps_a_footer_longer_than_its_tail(scene, mount):

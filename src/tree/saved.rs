@@ -40,7 +40,8 @@ impl Tree {
             move || cache.saved_listing(&scope, &owned).and_then(|(saved, bytes)| Listing::decode(&bytes, saved));
         let listing = Arc::new(self.runtime.spawn_blocking(load).await.ok()??);
         // A table has hundreds of folders, and one line says it for all.
-        if self.stood_in.lock().replace(Instant::now()).is_none_or(|last| last.elapsed().as_secs() >= 60) {
+        let is_news = self.stood_in.lock().replace(Instant::now()).is_none_or(|last| last.elapsed().as_secs() >= 60);
+        if is_news && !self.origin.is_offline() {
             tracing::warn!("the origin does not answer, so what was saved of {} stands in", self.origin.url(name));
         }
         self.memory.lock().put(name, &listing);
