@@ -19,8 +19,7 @@ def metadata(version: str, summary: str) -> str:
     fields += ["License-Expression: MIT OR Apache-2.0", *(f"License-File: {name}" for name in LICENSES)]
     fields += ["Classifier: Operating System :: POSIX :: Linux", "Classifier: Topic :: System :: Filesystems"]
     fields += ["Description-Content-Type: text/markdown"]
-    readme = CHECKOUT / "README.md"
-    return "\n".join([*fields, "", readme.read_text(encoding="utf-8") if readme.exists() else summary])
+    return "\n".join([*fields, "", (CHECKOUT / "README.md").read_text(encoding="utf-8")])
 
 
 def record_line(name: str, content: bytes) -> str:
