@@ -5,7 +5,7 @@ hive    the same rows in 48 files under two partition keys, against `cat` into o
 merge   lineitem, new versions of a tenth of its rows, and one more column for half of them, against the faster of
         two equivalent DuckDB queries
 
-Times are medians of interleaved runs. pqfs's include starting the process; DuckDB's leave out starting Python.
+Times are medians of consecutive runs after a warm-up. pqfs's include starting the process; DuckDB's leave out starting Python.
 Run `python -m lab.bench_export`; it ends with each target that is missed.
 """
 
@@ -109,11 +109,12 @@ class Bench:
             database.execute(f"SET temp_directory = '{self.scratch}'; COPY ({query}) TO '{self.out}'")
 
     def race(self, systems: dict[str, Callable[[], object]]) -> Figures:
-        """The median seconds of each. A first round, untimed, checks that pqfs and DuckDB write the same rows."""
+        """The median seconds of each. A first run, untimed, checks that pqfs and DuckDB write the same rows."""
         times: dict[str, list[float]] = {name: [] for name in systems}
         digests = set()
-        for run in range(self.runs + 1):
-            for name, write in systems.items():
+        # Not interleaved: a run as short as `cp`'s would depend on what the system before it did to the memory.
+        for name, write in systems.items():
+            for run in range(self.runs + 1):
                 os.sync()
                 start = time.perf_counter()
                 write()
