@@ -66,7 +66,13 @@ impl Cache {
                 format!("cannot use {} as the cache: {error}; try another --cache-dir", folder.display()),
             )
         };
-        match make_folder(&folder) {
+        // A damaged ledger or catalog is replaced, so somebody else's files of those names must not be taken for ours.
+        let is_taken = |name: &&str| folder.join(name).metadata().is_ok_and(|meta| meta.len() > 0);
+        let is_ours = || folder.join("mirrors").is_dir() || ledger::is_one(&folder.join("ledger"));
+        if let Some(name) = ["ledger", "catalog.sqlite"].into_iter().find(is_taken).filter(|_| !is_ours()) {
+            return Err(refusal(io::Error::other(format!("it holds a file named {name} that is not pqfs's"))));
+        }
+        match make_folder(&folder).inspect(|()| _ = make_folder(&folder.join("mirrors"))) {
             Err(error) if !matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::ReadOnlyFilesystem) => {
                 return Err(refusal(error));
             }

@@ -203,3 +203,14 @@ def test_a_mount_point_with_awkward_characters(scene):
     assert (at / "x").read_bytes() == b"x"
     scene.pqfs("unmount", at, check=True)
     assert not is_mounted(at)
+
+
+@pytest.mark.parametrize("name", ["ledger", "catalog.sqlite"])
+def test_somebody_elses_file_is_not_taken_for_a_damaged_cache(scene, name):
+    theirs = scene.folder / "theirs"
+    theirs.mkdir()
+    (theirs / name).write_text("precious")
+    scene.at.mkdir(exist_ok=True)
+    done = scene.pqfs("mount", S3, scene.at, cache_dir=theirs)
+    assert done.returncode == 1 and name in done.stderr
+    assert (theirs / name).read_text() == "precious"

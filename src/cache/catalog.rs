@@ -133,9 +133,9 @@ impl Catalog {
             _ => return Err(Fault::Damaged("it has no format version".into())),
         }
         // A rollback journal, since WAL maps a file and is unsafe on NFS.
-        connection
-            .execute_batch("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL; PRAGMA auto_vacuum = FULL")?;
+        connection.execute_batch("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL")?;
         if marks(&connection)? == (0, 0) {
+            connection.execute_batch("PRAGMA auto_vacuum = FULL")?;
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             if marks(&transaction)? == (0, 0) {
                 transaction.execute_batch(SCHEMA)?;

@@ -105,11 +105,11 @@ impl Cache {
             for ((cached, notes), uses) in batch.iter().zip(&notes).zip(&uses) {
                 let Some(id) = self.measure(db, cached.identity(), cached.opened)? else { continue };
                 extents::record(db, id, uses, now)?;
-                // The origin has just served this version, so the others are past.
+                // The origin has served this version since it was opened, so those from before are past.
                 if notes.spent > 0 {
                     let Identity { scope, key, .. } = cached.identity();
                     replaced.extend(
-                        extents::mirrors_between(db, scope, key, key, now)?
+                        extents::mirrors_between(db, scope, key, key, millis(cached.opened))?
                             .into_iter()
                             .filter(|other| other != cached.identity()),
                     );

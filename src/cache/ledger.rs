@@ -138,6 +138,11 @@ impl Ledger {
     }
 }
 
+pub(super) fn is_one(path: &Path) -> bool {
+    let mut magic = [0; 8];
+    File::open(path).and_then(|file| file.read_exact_at(&mut magic, 0)).is_ok() && magic == *MAGIC
+}
+
 /// Takes one of the ledger's locks, against other threads too, until the returned file is dropped.
 pub(super) fn exclusive(path: &Path, which: Lock, patience: Duration) -> io::Result<File> {
     let file = open(path)?;

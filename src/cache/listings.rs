@@ -38,10 +38,11 @@ impl Cache {
             .ok()?
     }
 
-    /// Whether anything at or below a folder's prefix is saved. It blocks on the catalog.
-    pub(crate) fn has_listings_below(&self, scope: &str, prefix: &str) -> bool {
-        let sql = "SELECT 1 FROM listings WHERE scope = ?1 AND prefix BETWEEN ?2 AND ?2 || char(1114111)";
-        self.catalog.read(|db| db.prepare_cached(sql)?.exists([scope, prefix])).unwrap_or(false)
+    /// Whether anything at or below a folder's prefix was saved from `since` on. It blocks on the catalog.
+    pub(crate) fn has_listings_below(&self, scope: &str, prefix: &str, since: i64) -> bool {
+        let sql =
+            "SELECT 1 FROM listings WHERE scope = ?1 AND prefix BETWEEN ?2 AND ?2 || char(1114111) AND saved >= ?3";
+        self.catalog.read(|db| db.prepare_cached(sql)?.exists(params![scope, prefix, since])).unwrap_or(false)
     }
 
     pub(super) fn save_listings(&self, listings: &[Unsaved]) -> io::Result<()> {

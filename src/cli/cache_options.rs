@@ -44,7 +44,9 @@ fn size(text: &str) -> Result<u64, &'static str> {
     bytes
         .filter(|bytes| (0.0..4e18).contains(bytes))
         .map(|bytes| bytes as u64)
-        .ok_or("write a size such as 48MiB, 500MB or 20G")
+        // A small bare number is a unit forgotten, and as a cap it would empty the cache.
+        .filter(|bytes| !unit.is_empty() || !(1..1 << 20).contains(bytes))
+        .ok_or("write a size with its unit, such as 48MiB, 500MB or 20G")
 }
 
 #[cfg(test)]
@@ -56,7 +58,7 @@ mod tests {
         {
             assert_eq!(super::size(text), Ok(bytes), "{text}");
         }
-        for text in ["", "G", "-1G", "1,5G", "10 bits", "nan", "1e9", "99999P", "1é"] {
+        for text in ["", "10", "G", "-1G", "1,5G", "10 bits", "nan", "1e9", "99999P", "1é"] {
             assert!(super::size(text).is_err(), "{text}");
         }
     }
