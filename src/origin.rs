@@ -49,7 +49,6 @@ pub(crate) struct Origin {
     root: String,
     shape: Shape,
     timeout: Duration,
-    offline: bool,
 }
 
 impl Origin {
@@ -65,7 +64,6 @@ impl Origin {
             root,
             shape: source.shape(),
             timeout: options.patience(),
-            offline: options.offline,
         }))
     }
 
@@ -136,11 +134,6 @@ impl Origin {
             let (store, key) = (Arc::clone(&self.store), store::absent_key(&self.root));
             runtime.spawn(async move { store.ping(&key).await });
         }
-    }
-
-    /// Whether it is left alone on purpose.
-    pub(crate) fn is_offline(&self) -> bool {
-        self.offline
     }
 
     /// Since when the origin has been unreachable, or left alone under `--offline`.

@@ -6,12 +6,13 @@ mod ahead;
 mod fetch;
 mod listing;
 mod memory;
+mod patience;
 mod saved;
 mod siblings;
 mod walk;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -51,8 +52,6 @@ pub(crate) struct Tree {
     cache: Arc<Cache>,
     ttl: Duration,
     memory: Mutex<Memory>,
-    /// When a saved listing last stood in.
-    stood_in: Mutex<Option<Instant>>,
     runtime: tokio::runtime::Handle,
 }
 
@@ -63,7 +62,7 @@ impl Tree {
         ttl: Duration,
         runtime: tokio::runtime::Handle,
     ) -> Arc<Self> {
-        Arc::new(Self { origin, cache, ttl, memory: Mutex::default(), stood_in: Mutex::default(), runtime })
+        Arc::new(Self { origin, cache, ttl, memory: Mutex::default(), runtime })
     }
 
     /// Finds out whether the origin's source is a folder or a file, or why it is neither.
@@ -86,10 +85,9 @@ impl Tree {
     }
 
     pub(crate) fn absent(&self, key: &str) -> Error {
-        Error::new(
-            ErrorKind::NotFound,
-            format!("there is no file or folder at {}; check the name", self.origin.url(key)),
-        )
+        let advice =
+            if key.contains('*') { "mount the folder, and use the pattern under the mount" } else { "check the name" };
+        Error::new(ErrorKind::NotFound, format!("there is no file or folder at {}; {advice}", self.origin.url(key)))
     }
 
     /// A folder's whole listing, if that takes no waiting.
@@ -145,8 +143,8 @@ impl Tree {
         let listed = self.memory.lock().get(prefix).is_some_and(|listing| self.lifetime(prefix, &listing).is_some());
         // One listing answers for the siblings too. Above the source, we may have no right to list.
         if !listed && self.origin.traits().implicit_folders && prefix.starts_with(&prefix_of(self.origin.root())) {
-            let first_page = self.ask(Request::FirstPage(prefix.into()));
-            match self.or_saved(first_page, || self.saved_name(key)).await {
+            let first_page = Request::FirstPage(prefix.into());
+            match self.or_saved(first_page.clone(), self.ask(first_page), || self.saved_name(key)).await {
                 Ok(listing) if listing.is_stand_in() => return Ok(self.found(prefix, &listing)),
                 Err(error) if error.kind == ErrorKind::Unreachable => return Err(error),
                 _ => {}

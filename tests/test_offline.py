@@ -135,3 +135,25 @@ def test_a_refusal_or_a_404_is_an_answer_and_not_an_outage(scene, origin, mount,
     assert os.listdir(lake / "d") and (lake / "d/x").read_bytes() == b"x"
     origin.fault = lambda request: status
     eventually(lambda: error_of((lake / "d/x").read_bytes) == expected)
+
+
+def test_a_listing_that_alone_fails_is_reported_while_its_saved_one_stands_in(scene, origin, mount):
+    scene.put("d/a", b"x")
+    lake = mount(ttl="1s", timeout="1s")
+    assert os.listdir(lake / "d") == ["a"]
+    origin.fault = lambda request: 500 if "list-type" in request.query else None
+    eventually(lambda: os.listdir(lake / "d") == ["a"] and "stands in" in lake.log())
+
+
+def test_one_stuck_folder_does_not_make_another_stale(scene, origin, mount):
+    origin.quirks = {"no-flat-listing"}
+    scene.put("stuck/a", b"x")
+    scene.put("fine/a", b"x")
+    lake = mount(ttl="1s")
+    assert os.listdir(lake / "stuck") == os.listdir(lake / "fine") == ["a"]
+    origin.fault = lambda request: "hang" if "stuck" in request.query else None
+    scene.put("fine/b", b"x")
+    time.sleep(1.1)
+    assert os.listdir(lake / "stuck") == ["a"]
+    time.sleep(2.1)
+    assert os.listdir(lake / "fine") == ["a", "b"]

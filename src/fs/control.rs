@@ -81,7 +81,7 @@ impl Volume {
             options: settings.options.clone(),
             pid: std::process::id(),
             mounted: self.mounted,
-            offline_since: store.origin.outage(),
+            offline_since: store.tree.offline_since(),
             longest_wait: self.waiting.longest(),
             usage: store.usage(),
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
@@ -10,9 +10,6 @@ use futures_util::future::{BoxFuture, Shared};
 use super::listing::{Listing, Row, is_nameable};
 use super::{BRIEF, Tree, prefix_of, split};
 use crate::origin::{Depth, Entry, Error, ErrorKind, Page};
-
-/// How long held data waits for a silent origin before the saved listing is served.
-const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Some 300 MB of memory. An origin that lists without end is refused at one of these two.
 const MAX_NAMES: usize = 2_000_000;
@@ -38,7 +35,7 @@ impl Request {
 
 #[derive(Clone)]
 pub(super) struct Pending {
-    began: Instant,
+    pub(super) began: Instant,
     pub(super) answer: Shared<BoxFuture<'static, Answer>>,
 }
 
@@ -59,6 +56,7 @@ impl Tree {
                 }
                 if !answer.as_ref().is_err_and(|error| error.kind == ErrorKind::Unreachable) {
                     memory.silent_since = Instant::now();
+                    memory.standing_in = None;
                 }
                 answer
             });
@@ -72,49 +70,16 @@ impl Tree {
     pub(super) async fn obtain(self: &Arc<Self>, request: Request) -> Answer {
         let pending = self.ask(request.clone());
         match &request {
-            Request::Name(key) => self.or_saved(pending, || self.saved_name(key)).await,
+            Request::Name(key) => self.or_saved(request.clone(), pending, || self.saved_name(key)).await,
             Request::Whole(prefix) => {
-                self.or_saved(pending, || self.saved(prefix).map(|saved| saved.map(|(_, listing)| listing))).await
+                self.or_saved(request.clone(), pending, || {
+                    self.saved(prefix).map(|saved| saved.map(|(_, listing)| listing))
+                })
+                .await
             }
             // The source itself, which exists if anything at all is saved of it.
-            Request::FirstPage(prefix) => self.or_saved(pending, || self.saved_folder(prefix)).await,
+            Request::FirstPage(prefix) => self.or_saved(request.clone(), pending, || self.saved_folder(prefix)).await,
         }
-    }
-
-    pub(super) async fn or_saved<F>(&self, pending: Pending, saved: impl Fn() -> F) -> Answer
-    where
-        F: Future<Output = Option<Arc<Listing>>>,
-    {
-        let Pending { began, mut answer } = pending;
-        // An origin that is silent to all costs the patience once, and not once for each folder.
-        let silent = async {
-            let deadline = || self.memory.lock().silent_since + PATIENCE;
-            while deadline() > Instant::now() && (began.elapsed() < PATIENCE || self.is_paging(began)) {
-                tokio::time::sleep_until(deadline().min(Instant::now() + PATIENCE / 8).into()).await;
-            }
-        };
-        let answer = tokio::select! {
-            biased;
-            answer = &mut answer => answer,
-            () = silent => match saved().await {
-                Some(listing) => return Ok(listing),
-                None => answer.await,
-            },
-        };
-        match answer {
-            Err(error) if error.kind == ErrorKind::Unreachable => saved().await.ok_or(error),
-            answer => answer,
-        }
-    }
-
-    /// Whether the request that began then is a long listing whose pages keep coming.
-    fn is_paging(&self, began: Instant) -> bool {
-        let memory = self.memory.lock();
-        let whole = memory
-            .pending
-            .iter()
-            .find(|(request, pending)| matches!(request, Request::Whole(_)) && pending.began == began);
-        whole.is_some_and(|(request, _)| memory.paging.get(request.name()).is_some_and(|at| at.elapsed() < PATIENCE))
     }
 
     fn perform<'a>(self: &'a Arc<Self>, request: &'a Request) -> BoxFuture<'a, Answer> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use lru::LruCache;
 
@@ -28,6 +28,9 @@ pub(super) struct Memory {
     pub(super) pending: HashMap<Request, Pending>,
     /// Since when requests have been under way with no reply to any.
     pub(super) silent_since: Instant,
+    /// Since when saved listings have stood in with no answer in between, and when the log last said so.
+    pub(super) standing_in: Option<SystemTime>,
+    pub(super) warned: Option<Instant>,
     /// When each long listing that is under way got its latest page.
     pub(super) paging: HashMap<String, Instant>,
     pub(super) walks: Vec<Walk>,
@@ -42,6 +45,8 @@ impl Default for Memory {
             forgotten: None,
             pending: HashMap::new(),
             silent_since,
+            standing_in: None,
+            warned: None,
             paging: HashMap::new(),
             walks: Vec::new(),
         }
@@ -59,7 +64,10 @@ impl Memory {
 
     /// Keeps a listing unless a later one is here, and tells whether it did.
     pub(super) fn put(&mut self, name: &str, listing: &Arc<Listing>) -> bool {
-        let superseded = self.listings.peek(name).is_some_and(|known| known.asked > listing.asked);
+        // In an outage, a whole saved listing is worth more than a later first page.
+        let is_better =
+            |known: &Arc<Listing>| known.asked > listing.asked && (known.is_whole() || !listing.is_stand_in());
+        let superseded = self.listings.peek(name).is_some_and(is_better);
         if superseded || (listing.asked.is_some() && listing.asked < self.forgotten) {
             return false;
         }

@@ -1,7 +1,7 @@
 //! Saves what the origin says of names, and finds it again when the origin cannot be reached.
 
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
 
 use super::listing::Listing;
 use super::{Tree, is_table_log, prefix_of, split};
@@ -39,11 +39,6 @@ impl Tree {
         let load =
             move || cache.saved_listing(&scope, &owned).and_then(|(saved, bytes)| Listing::decode(&bytes, saved));
         let listing = Arc::new(self.runtime.spawn_blocking(load).await.ok()??);
-        // A table has hundreds of folders, and one line says it for all.
-        let is_news = self.stood_in.lock().replace(Instant::now()).is_none_or(|last| last.elapsed().as_secs() >= 60);
-        if is_news && !self.origin.is_offline() {
-            tracing::warn!("the origin does not answer, so what was saved of {} stands in", self.origin.url(name));
-        }
         self.memory.lock().put(name, &listing);
         Some((listing.saved, listing))
     }
@@ -51,13 +46,13 @@ impl Tree {
     pub(super) async fn saved_folder(&self, prefix: &str) -> Option<Arc<Listing>> {
         match self.saved(prefix).await {
             Some((_, listing)) => Some(listing),
-            None => self.has_saved_below(prefix).await.then(Arc::default),
+            None => self.has_saved_below(prefix, i64::MIN).await.then(Arc::default),
         }
     }
 
-    async fn has_saved_below(&self, prefix: &str) -> bool {
+    async fn has_saved_below(&self, prefix: &str, since: i64) -> bool {
         let (cache, scope, prefix) = (self.cache.clone(), self.origin.scope().to_owned(), prefix.to_owned());
-        self.runtime.spawn_blocking(move || cache.has_listings_below(&scope, &prefix)).await.unwrap_or(false)
+        self.runtime.spawn_blocking(move || cache.has_listings_below(&scope, &prefix, since)).await.unwrap_or(false)
     }
 
     /// The latest that was saved of one name, as a listing of that name.
@@ -76,9 +71,11 @@ impl Tree {
                 }
             }
         }
-        let entry = match said.into_iter().max_by_key(|(when, _)| *when) {
+        let latest = said.into_iter().max_by_key(|(when, _)| *when);
+        let since = latest.as_ref().map_or(i64::MIN, |(when, _)| *when);
+        let entry = match latest {
             Some((_, Some(entry))) => Some(entry),
-            _ if self.has_saved_below(&prefix_of(key)).await => Some(Entry::Folder),
+            _ if self.has_saved_below(&prefix_of(key), since).await => Some(Entry::Folder),
             // Any other name may have come since, and an outage is not a missing file. These, engines must find absent.
             Some((_, None)) if name.starts_with(['_', '.']) || name.contains('*') || is_table_log(prefix) => None,
             _ => return None,
