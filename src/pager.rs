@@ -26,7 +26,7 @@ use parking_lot::Mutex;
 pub(crate) use self::counters::{Counters, Program, Usage};
 pub(crate) use self::file::File;
 use self::file::Files;
-use self::flight::{Lane, Owner};
+use self::flight::Lane;
 use self::gate::Gate;
 use self::guess::Scans;
 pub(crate) use self::handle::Handle;
@@ -125,11 +125,6 @@ impl Store {
             .map(|part| async move { self.begin_store(file, part.clone()).await.map(|()| size(&part)) });
         stored.buffer_unordered(gate::MOST_REQUESTS).map_ok(progress).try_collect::<()>().await?;
         if file.cached.missing(ranges).is_empty() { Ok(()) } else { Err(Error::NotStored(self.origin.url(&file.key))) }
-    }
-
-    /// Starts fetching the ranges when the link has room, if they can be stored. A later read joins those fetches.
-    pub(crate) fn prefetch(self: &Arc<Self>, file: &Arc<File>, ranges: &Ranges) {
-        self.guess(file, ranges, Lane::Later, Owner::Nobody);
     }
 
     /// How many requests it takes to fetch the pages in `missing`.

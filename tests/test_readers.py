@@ -27,8 +27,7 @@ def test_a_reader_answers_as_on_local_files_and_fetches_its_columns(scene, origi
         assert scene.python(query, lake / "t").stdout == local
         origin.settle()
     # Two columns of eight in two files of three are a sixth; some readers look into the third file too.
-    # fastparquet reads a little past each chunk, which through the page cache looks like a read of the next one.
-    assert origin.sent() < size / (2 if (reader, page_cache) == ("fastparquet", True) else 4)
+    assert origin.sent() < size / 4
     origin.go_down()
     with mount(page_cache=page_cache, offline=True) as lake:
         assert scene.python(query, lake / "t").stdout == local

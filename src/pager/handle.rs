@@ -63,7 +63,6 @@ impl Handle {
         let mut step = self.step(read, true);
         if step.tail && self.file.is_unmapped() && !self.file.mapping.load(Relaxed) {
             step.demand.start = step.demand.start.min(self.store.open_tail(&self.file).start);
-            step.demand.end = self.file.object.len;
         }
         // With readahead off, the page cache asks for more than a page at once only on a hint.
         let lane = if read.exact || step.tail || size(&read.range) <= PAGE { Lane::Now } else { Lane::Soon };
@@ -128,7 +127,7 @@ impl Handle {
             store.guess(file, &ahead.into(), Lane::Later, Owner::Handle(self.id));
         }
         if step.tail {
-            let bytes = if read.range.end == file.object.len { size(&read.range) } else { 0 };
+            let bytes = file.object.len - read.range.start;
             store.saw_tail(self.program.pid, file, bytes, missed);
         } else if !step.slots.is_empty() || step.overruns || missed {
             store.saw_chunks(self.program.pid, file, &step, missed);

@@ -104,8 +104,13 @@ impl Scan {
         siblings: &dyn Siblings,
     ) -> Vec<Guess> {
         if self.route.notes(file).is_some_and(|notes| !notes.visited.is_empty()) {
-            // Going back to the footer starts another query.
-            *self = Self { window: self.window, ..Self::default() };
+            // Going back to the footer starts another query. A worker that skips about does so between its tasks too,
+            // and must not earn a fresh credit by it.
+            if self.left_behind > MIB {
+                *self.route.notes_mut(file) = Notes::default();
+            } else {
+                *self = Self { window: self.window, ..Self::default() };
+            }
         }
         self.tail = self.tail.max(bytes.min(MIB));
         self.enter(file, layout, siblings);
@@ -185,13 +190,18 @@ impl Scan {
         }
         let mut head = place.clone();
         self.mark(&head, column, Cell::Demanded(run));
+        self.demands += 1;
+        let joined = run;
         while let Ok(next) = self.route.after(&head)
             && matches!(self.cell(&next, column), Some(Cell::Demanded(_)))
         {
+            // So long a stream has a head of its own, and a reader that goes backwards would walk it for every chunk.
+            if run - joined == MAX_DEPTH {
+                return head;
+            }
             (head, run) = (next, run + 1);
             self.mark(&head, column, Cell::Demanded(run));
         }
-        self.demands += 1;
         if run > 1 {
             self.drop_head(head.clone(), column);
             self.heads.insert((head.clone(), column), Head { bytes, run, moved: self.demands, blocked: false });

@@ -158,7 +158,9 @@ fn a_scan_that_stops_loses_at_most_one_window() {
 #[test]
 fn a_worker_that_skips_the_others_shares_stops_guessing_into_them() {
     let mut reader = Reader::of_one_file(120, &[800 * KIB; 8]);
-    reader.read("t", (0..120).filter(|group| group % 6 < 3), &[2, 4, 6]);
+    reader.read("t", (0..60).filter(|group| group % 6 < 3), &[2, 4, 6]);
+    reader.open("t");
+    reader.read("t", (60..120).filter(|group| group % 6 < 3), &[2, 4, 6]);
     assert!(reader.unread_bytes() < 60 * 3 * 800 * KIB / 8, "{}", reader.unread_bytes());
 }
 
@@ -222,6 +224,17 @@ fn a_read_demands_its_chunk_but_not_the_slivers_of_the_neighbours() {
         let step = step(&mut trail, Some(&layout), range.clone(), exact);
         assert_eq!(step.slots, [Slot { row_group: 1, column: 1 }]);
         assert_eq!(step.demand, range.start.min(chunk.start)..range.end.max(chunk.end));
+    }
+}
+
+#[test]
+fn a_mapped_tail_demands_none_of_the_chunks_that_it_crosses() {
+    let layout = grid(1, &[2 * MIB, 2 * MIB, 40 * KIB]);
+    let len = layout.footer().end;
+    let mut trail = Trail::new(len);
+    for at in ((len - 64 * KIB) / PAGE * PAGE..len).step_by(PAGE as usize) {
+        let step = step(&mut trail, Some(&layout), at..len.min(at + PAGE), false);
+        assert_eq!((step.tail, step.demand), (true, at..len));
     }
 }
 

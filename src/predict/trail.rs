@@ -13,10 +13,14 @@ const STREAMING: u64 = 64 * KIB;
 /// How far past a chunk's end a buffered reader gets: a buffer of one page, and then rounding to pages.
 pub(super) const OVERRUN: u64 = 2 * PAGE;
 
+/// The most that a reader takes of a file's end in the hope of finding the footer there, which is DataFusion's.
+const LONGEST_TAIL: u64 = 512 * KIB + PAGE;
+
 /// How much of a file's end to ask for so that the footer likely takes one request. Footers grow with the number of
 /// chunks, and so with the file: 1/256 covers a table whose chunks average 32 KiB.
 pub(crate) fn first_tail(len: u64) -> u64 {
-    (len / 256).clamp(16 * KIB, MIB)
+    // pyarrow reads the last 64 KiB. Where that is little, holding it lets pandas read offline what DuckDB has read.
+    (len / 256).clamp((len / 64).clamp(16 * KIB, 64 * KIB), MIB)
 }
 
 #[derive(Clone, Debug)]
@@ -58,7 +62,8 @@ struct Run {
 #[derive(Debug)]
 pub(crate) struct Trail {
     len: u64,
-    saw_tail: bool,
+    /// Where the latest read of the tail ended.
+    tail_at: Option<u64>,
     /// How far the file has been read from byte 0 with no look at the footer.
     head: u64,
     last: Option<Slot>,
@@ -68,21 +73,29 @@ pub(crate) struct Trail {
 
 impl Trail {
     pub(crate) fn new(len: u64) -> Self {
-        Self { len, saw_tail: false, head: 0, last: None, runs: Vec::new() }
+        Self { len, tail_at: None, head: 0, last: None, runs: Vec::new() }
     }
 
     /// Whether the read belongs to a copy or a look at the file's head, and not to a query. A Parquet reader may check
     /// the magic at byte 0, but goes no further before it has the footer. The page cache rounds a query's read of the
     /// first chunk down to byte 0, and may have hidden its read of the footer.
     pub(crate) fn is_plain(&self, read: &Read, layout: Option<&Layout>) -> bool {
-        let query = self.saw_tail || (layout.is_some() && !read.exact);
+        let query = self.tail_at.is_some() || (layout.is_some() && !read.exact);
         self.head > STREAMING || (!query && read.range.start <= self.head && read.range.end < self.len)
     }
 
     pub(crate) fn is_tail(&self, read: &Read, layout: Option<&Layout>) -> bool {
         let Range { start, end } = read.range;
+        // Through the page cache, a long tail comes page by page, from the middle of some chunk on.
+        let in_the_middle =
+            |(slot, chunk): (Slot, Range<u64>)| start >= chunk.start + OVERRUN && self.last != Some(slot);
+        let begins_tail = || {
+            start + LONGEST_TAIL >= self.len
+                && layout.is_none_or(|layout| layout.touched(start..start + 1).all(in_the_middle))
+        };
         match layout {
             _ if self.is_plain(read, layout) => false,
+            _ if !read.exact && end - start <= PAGE && (self.tail_at == Some(start) || begins_tail()) => true,
             // A reader that rounds up overruns the last chunk into the footer.
             Some(layout) => {
                 let in_chunk = layout.touched(start..start + 1).next();
@@ -100,7 +113,8 @@ impl Trail {
             self.head = self.head.max(read.range.end);
             self.stream(&read.range, self.len, window, &mut step);
         } else if self.is_tail(read, layout) {
-            (self.saw_tail, self.last, step.tail) = (true, None, true);
+            (self.tail_at, self.last, step.tail) = (Some(read.range.end), None, true);
+            step.widen(read.range.start..self.len);
         } else if let Some(layout) = layout {
             self.query(read, layout, window, &mut step);
         } else {
