@@ -243,9 +243,11 @@ impl Filesystem for Served {
         self.0.folders.remove(handle);
     }
 
-    /// The cache's cap stands for the size, and nothing is free, since nothing can be written.
+    /// `df` shows the cache against its cap.
     fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
-        reply.statfs((self.0.store.cache.cap() / PAGE).max(1), 0, 0, 0, 0, PAGE as u32, 1024, PAGE as u32);
+        let cache = &self.0.store.cache;
+        let free = cache.cap().saturating_sub(cache.taken().unwrap_or(0)) / PAGE;
+        reply.statfs((cache.cap() / PAGE).max(1), free, free, 0, 0, PAGE as u32, 1024, PAGE as u32);
     }
 
     fn getxattr(&self, request: &Request, number: INodeNo, name: &OsStr, size: u32, reply: ReplyXattr) {

@@ -71,6 +71,9 @@ impl Extent {
     }
 
     pub(super) fn line(&self) -> String {
+        if self.files + self.pruned_files == 0 {
+            return "no Parquet file".into();
+        }
         let (groups, files) = (count(self.row_groups + self.pruned_row_groups, "row group"), count(self.files, "file"));
         let pruned = (self.pruned_files > 0).then(|| format!("; {} pruned by path", count(self.pruned_files, "file")));
         format!("{} of {groups} in {files}{}", self.row_groups, pruned.unwrap_or_default())

@@ -51,7 +51,9 @@ fn is_being_ended(thread: u32) -> bool {
         status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix(name)?.trim(), 16).ok()).unwrap_or(0)
     };
     let pending = (mask("SigPnd:") | mask("ShdPnd:")) & !mask("SigBlk:");
-    ENDING.iter().any(|signal| pending >> (signal - 1) & 1 == 1)
+    let has = |mask: u64, signal: libc::c_int| mask >> (signal - 1) & 1 == 1;
+    // The kernel turns other fatal signals into SIGKILL, but not one that dumps core. The JVM catches this one.
+    ENDING.iter().any(|&signal| has(pending, signal)) || has(pending & !mask("SigCgt:"), libc::SIGQUIT)
 }
 
 impl Volume {

@@ -151,6 +151,8 @@ fn transport_fault(error: reqwest::Error) -> Fault {
     let (host, cause) = (host.to_owned(), root_cause(error));
     let advice = if cause.contains("certificate") {
         "if a private authority signed it, give --ca-bundle"
+    } else if cause.contains("corrupt message") {
+        "it does not speak TLS, so write its address with http://"
     } else {
         "check the address, the network and any proxy"
     };
