@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from harness import KIB, MIB, eventually, part, same
 from lab import tables
-from lab.origin import Origin
+from lab.faults import first_reads
+from lab.origin import S3, Origin
 
 
 def several(scene, mount, count, **options):
@@ -113,3 +114,17 @@ def test_a_suspended_process_does_not_block_the_reads_of_another(scene, mount):
         suspended.process.send_signal(signal.SIGSTOP)
         assert same((working / "t.parquet").read_bytes(), data)
         suspended.process.send_signal(signal.SIGCONT)
+
+
+def test_a_slow_read_of_an_old_version_does_not_take_the_new_ones_pins(scene, origin, mount):
+    scene.put("f.bin", random.Random(0).randbytes(900 * KIB))
+    lake = mount()
+    origin.fault = first_reads("trickle")
+    reader = scene.spawn("dd", f"if={lake}/f.bin", "of=/dev/null", "bs=1M", "count=1")
+    eventually(lambda: origin.sent("f.bin"))
+    new = random.Random(1).randbytes(800 * KIB)
+    scene.put("f.bin", new)
+    scene.pqfs("fetch", f"{S3}/f.bin", pin=True, cache_dir=scene.cache, check=True)
+    reader.communicate()
+    lake.stop()
+    assert same((mount(offline=True) / "f.bin").read_bytes(), new)

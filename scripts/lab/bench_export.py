@@ -5,7 +5,8 @@ hive    the same rows in 48 files under two partition keys, against `cat` into o
 merge   lineitem, new versions of a tenth of its rows, and one more column for half of them, against the faster of
         two equivalent DuckDB queries
 
-Times are medians of consecutive runs after a warm-up. pqfs's include starting the process; DuckDB's leave out starting Python.
+Times are medians of consecutive runs after a warm-up. pqfs's include starting the process; DuckDB's leave out
+starting Python.
 Run `python -m lab.bench_export`; it ends with each target that is missed.
 """
 
