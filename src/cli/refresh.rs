@@ -57,11 +57,11 @@ fn refresh(point: &Path, below: &Path) -> Result<String, Failure> {
     refreshed.ok_or_else(|| Failure::new(format!("the mount at {} is dead, or another user's", point.display())))
 }
 
-/// The mounts that show some of a URL, each with the path to it.
+/// The mounts of this cache that show some of a URL, each with the path to it.
 fn mounted_at(url: &str, cache: &Path) -> Result<Vec<(PathBuf, PathBuf)>, Failure> {
     let wanted = Target::parse(url, &Options::default()).map_err(Failure::usage)?.source;
     let shown = live::all(cache)?.into_iter().filter_map(|(mounted, about)| {
-        let about = about.ok()?;
+        let about = about.ok().filter(|about| about.cache_dir == cache)?;
         let source =
             crate::origin::Source::parse(&about.source).ok().filter(|it| it.namespace() == wanted.namespace())?;
         let (key, root) = (Path::new(wanted.root()), Path::new(source.root()));
