@@ -69,21 +69,24 @@ impl<'a> Call<'a> {
     where
         F: Future<Output = Result<T, Fault>>,
     {
-        let timeout = self.origin.timeout;
+        let (timeout, mut last) = (self.origin.timeout, Fault::silent(self.origin.timeout));
         loop {
             self.origin.breaker.check()?;
             self.origin.pauses.wait(self.key).await;
             let since = self.since();
             let outcome = if since.elapsed() > timeout * 2 {
-                // A whole timeout no longer fits before the call's end.
+                // A whole timeout no longer fits before the call's end, so being cut short says nothing new.
                 let outcome = timeout_at(since + timeout * 3, self.watch(attempt())).await;
-                outcome.unwrap_or_else(|_| Err(Fault::silent(timeout)))
+                outcome.unwrap_or(Err(last))
             } else {
                 self.watch(attempt()).await
             };
             match outcome {
                 Ok(value) => return Ok(value),
-                Err(fault) => self.recover(fault).await?,
+                Err(fault) => {
+                    last = fault.clone();
+                    self.recover(fault).await?;
+                }
             }
         }
     }
