@@ -76,7 +76,7 @@ impl Store {
     ) -> Result<Arc<Self>, origin::Error> {
         let (origin, runtime) = (Origin::connect(source, options).await?, tokio::runtime::Handle::current());
         let store = Arc::new(Self {
-            tree: Tree::new(origin.clone(), cache.clone(), options.ttl, runtime.clone()),
+            tree: Tree::new(origin.clone(), cache.clone(), options, runtime.clone()),
             origin,
             cache,
             counters: Counters::default(),

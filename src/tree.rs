@@ -20,7 +20,7 @@ use self::fetch::Request;
 pub(crate) use self::listing::Listing;
 use self::memory::Memory;
 use crate::cache::Cache;
-use crate::origin::{Entry, Error, ErrorKind, Object, Origin, Shape};
+use crate::origin::{Entry, Error, ErrorKind, Object, Options, Origin, Shape};
 
 /// How long a name counts as absent, and how long a table's log is believed.
 const BRIEF: Duration = Duration::from_secs(1);
@@ -51,6 +51,8 @@ pub(crate) struct Tree {
     origin: Arc<Origin>,
     cache: Arc<Cache>,
     ttl: Duration,
+    /// The user has asked for saved listings, so they need no warning.
+    offline: bool,
     memory: Mutex<Memory>,
     runtime: tokio::runtime::Handle,
 }
@@ -59,10 +61,10 @@ impl Tree {
     pub(crate) fn new(
         origin: Arc<Origin>,
         cache: Arc<Cache>,
-        ttl: Duration,
+        options: &Options,
         runtime: tokio::runtime::Handle,
     ) -> Arc<Self> {
-        Arc::new(Self { origin, cache, ttl, memory: Mutex::default(), runtime })
+        Arc::new(Self { origin, cache, ttl: options.ttl, offline: options.offline, memory: Mutex::default(), runtime })
     }
 
     /// Finds out whether the origin's source is a folder or a file, or why it is neither.

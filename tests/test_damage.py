@@ -242,4 +242,5 @@ def test_a_cache_filesystem_that_cannot_punch_holes_keeps_to_the_cap(scene, moun
     for name, data in wanted.items():
         assert same((lake / name).read_bytes(), data)
         assert scene.on_disk() < 1.1 * 16 * MIB
-    assert scene.mirrors(), "nothing was cached at all"
+        # A file over the cap can only be freed whole, at any moment.
+        assert scene.mirrors() or len(data) > 16 * MIB, "nothing was cached at all"

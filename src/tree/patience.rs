@@ -67,11 +67,10 @@ impl Tree {
         !is_mute && last_page.unwrap_or(&began).elapsed() < PATIENCE
     }
 
-    /// An outage of the whole origin is in the log already.
     fn stand_in(&self, why: &dyn std::fmt::Display) {
         let mut memory = self.memory.lock();
         memory.standing_in.get_or_insert_with(SystemTime::now);
-        if self.origin.outage().is_none() && memory.warned.is_none_or(|at| at.elapsed() >= WARN_EVERY) {
+        if !self.offline && memory.warned.is_none_or(|at| at.elapsed() >= WARN_EVERY) {
             memory.warned = Some(Instant::now());
             drop(memory);
             tracing::warn!("{why}; a saved listing stands in, and may be out of date");
