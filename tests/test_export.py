@@ -100,6 +100,15 @@ def test_types_that_cannot_be_united_name_both_files(scene):
     assert rows(export(scene, "t", columns="ok")) == [{"ok": 1}, {"ok": 2}]
 
 
+@pytest.mark.parametrize("nest", [lambda values: values, lambda values: pa.StructArray.from_arrays([values], ["in"])])
+def test_durations_in_different_units_are_not_mixed(scene, nest):
+    for name, unit in (("one", "s"), ("two", "ms"), ("three", "s")):
+        put(scene, name, {"wait": nest(pa.array([1], pa.duration(unit)))})
+    message = refusal(scene, "one", "two")
+    assert all(word in message for word in ("wait", "/one", "/two", "duration(s)", "duration(ms)"))
+    assert pq.read_schema(export(scene, "one", "three")).types == pq.read_schema(scene.root / "one").types
+
+
 def test_int96_survives_a_filter_and_meets_newer_timestamps(scene):
     times = [dt.datetime(1500, 1, 1), dt.datetime(2026, 1, 1, 0, 0, 0, 1), dt.datetime(9999, 12, 31)]
     put(scene, "old", {"t": times}, use_deprecated_int96_timestamps=True, store_schema=False)

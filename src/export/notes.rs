@@ -31,7 +31,7 @@ impl Notes {
         };
         let mut plain: Vec<KeyValue> = first.into_iter().flatten().filter(holds).cloned().collect();
         plain.extend(pandas::rewrite(inputs, table).map(|it| KeyValue::new(pandas::KEY.to_owned(), it.to_string())));
-        Ok(Self { plain, arrow: arrow::rewrite(inputs, table), geo: geo::rewrite(inputs, table)? })
+        Ok(Self { plain, arrow: arrow::rewrite(inputs, table)?, geo: geo::rewrite(inputs, table)? })
     }
 
     pub(super) fn finish(self, has_every_row: bool) -> Vec<KeyValue> {

@@ -9,26 +9,57 @@ use base64::prelude::BASE64_STANDARD;
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 
 use super::holders;
+use crate::export::error::{Error, Result};
 use crate::export::input::Input;
 use crate::export::schema::{Node, Table};
 
 /// The output's fields, with the details on which the inputs agree. None if no input has an Arrow schema.
-pub(super) fn rewrite(inputs: &[Input], table: &Table) -> Option<Fields> {
+pub(super) fn rewrite(inputs: &[Input], table: &Table) -> Result<Option<Fields>> {
     let mut decoded: HashMap<&str, HashMap<String, FieldRef>> = HashMap::new();
     let notes: Vec<Option<&str>> = inputs.iter().map(|input| input.note(ARROW_SCHEMA_META_KEY)).collect();
     for note in notes.iter().flatten() {
         decoded.entry(note).or_insert_with(|| decode(note).unwrap_or_default());
     }
-    decoded.values().find(|fields| !fields.is_empty())?;
+    if decoded.values().all(HashMap::is_empty) {
+        return Ok(None);
+    }
     let schemas: Vec<_> = notes.iter().map(|note| decoded.get(note.as_ref()?)).collect();
 
-    let plain = parquet_to_arrow_schema(&table.schema, None).ok()?;
+    let Ok(plain) = parquet_to_arrow_schema(&table.schema, None) else { return Ok(None) };
     let fields = plain.fields().iter().zip(&table.root.children).map(|(field, node)| {
         let hint = |input: usize| Some(schemas[input]?.get(&node.name)?.as_ref());
+        let types =
+            holders(inputs, table, &node.name).filter_map(|input| Some((&inputs[input], hint(input)?.data_type())));
+        check_units(&node.name, node, &types.collect::<Vec<_>>())?;
         let hints: Option<Vec<&Field>> = holders(inputs, table, &node.name).map(hint).collect();
-        refine(field, node, &hints.unwrap_or_default())
+        Ok(refine(field, node, &hints.unwrap_or_default()))
     });
-    Some(fields.collect())
+    fields.collect::<Result<_>>().map(Some)
+}
+
+/// Parquet stores a duration as a bare integer, so only this schema shows that two files count in different units.
+fn check_units(path: &str, node: &Node, types: &[(&Input, &DataType)]) -> Result<()> {
+    let mut durations = types.iter().filter(|(_, hint)| matches!(hint, DataType::Duration(_)));
+    if let Some(first) = durations.next()
+        && let Some(other) = durations.find(|(_, hint)| *hint != first.1)
+    {
+        return Err(Error::Drift {
+            column: path.to_owned(),
+            types: [first, other].map(|(_, hint)| hint.to_string().to_lowercase()),
+            files: [first, other].map(|(input, _)| input.name.clone()),
+        });
+    }
+    node.children.iter().enumerate().try_for_each(|(at, child)| {
+        let below = types.iter().filter_map(|&(input, hint)| {
+            let field = match hint {
+                DataType::Struct(fields) => fields.find(&child.name)?.1,
+                DataType::Map(entries, _) => members(entries.data_type())?.get(at)?,
+                _ => element(hint)?,
+            };
+            Some((input, field.data_type()))
+        });
+        check_units(&format!("{path}.{}", child.name), child, &below.collect::<Vec<_>>())
+    })
 }
 
 fn decode(note: &str) -> Option<HashMap<String, FieldRef>> {
