@@ -38,6 +38,7 @@ use self::plan::Plan;
 pub(crate) use self::plan::Request;
 pub(crate) use self::watch::{Watch, unless_cancelled};
 use self::writer::Writer;
+use crate::layout::select::Partition;
 
 /// What an export has written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
@@ -58,8 +59,15 @@ pub struct Exported {
 }
 
 /// `inputs` are the files for which the request [may match](Request::may_match), or any one file if there are none.
-pub(crate) fn run(inputs: &[Input], request: &Request, output: Output, watch: &dyn Watch) -> Result<Exported> {
-    let plan = Plan::new(inputs, request)?;
+/// `pruned` are the partitions of the other files, which have a say in the keys' types.
+pub(crate) fn run(
+    inputs: &[Input],
+    pruned: &[Partition],
+    request: &Request,
+    output: Output,
+    watch: &dyn Watch,
+) -> Result<Exported> {
+    let plan = Plan::new(inputs, pruned, request)?;
     let notes = notes::Notes::gather(inputs, &plan.table)?;
     watch.begin(plan.bytes);
 

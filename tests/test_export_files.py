@@ -34,6 +34,37 @@ def test_only_what_is_missing_is_fetched_and_then_it_works_offline(scene):
     assert "offline" in refusal(scene, "t", columns="c1,c6", offline=True)
 
 
+@pytest.mark.parametrize("merge_on", [None, "n"])
+@pytest.mark.parametrize(
+    ("values", "where", "matching"),
+    [
+        (["1.1", "1.10", "2"], "k = '1.1'", ["1.1"]),
+        (["1.1", "1.10", "2"], "k <> '1.1'", ["1.10", "2"]),
+        (["F", "f", "0"], "k IN ('F')", ["F"]),
+        (["F", "0"], "k = 0", ["0"]),
+        (["7", "abc"], "k = '007' OR k = '7.0'", []),
+        (["7", "007"], "k = '007'", ["007"]),
+        (["7", "10", "abc"], "k < '8'", ["7", "10"]),
+        (["07", "10"], "k = 7", ["07"]),
+        (["07", "10"], "k = 10", ["10"]),
+        ([7, 10], "k < '8'", [7]),
+        (["true", "false"], "k", ["true"]),
+    ],
+)
+def test_a_partition_key_has_one_type_throughout_the_table(scene, merge_on, values, where, matching):
+    for at, value in enumerate(values):
+        # The row groups overlap, so a merge tests the merged rows.
+        put(scene, f"t/k={value}/p", {"n": [at, at + 100]})
+    found = rows(export(scene, "t", where=where, merge_on=merge_on))
+    assert sorted(row["k"] for row in found) == sorted(matching * 2)
+
+
+def test_a_key_that_only_pruned_files_have_is_known(scene):
+    put(scene, "t/k=1/p", {"n": [1]})
+    put(scene, "t/p", {"n": [2]})
+    assert rows(export(scene, "t", where="k IS NULL")) == [{"n": 2}]
+
+
 def test_pruned_partitions_are_not_touched(scene):
     for day in range(5):
         put(scene, f"t/day={day}/p", {"n": [day]})

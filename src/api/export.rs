@@ -72,7 +72,8 @@ impl<'a> Export<'a> {
         self.check(path)?;
         let output = Output::create(path, self.replace)?;
         let inputs = block_on(async || export::unless_cancelled(watch, self.inputs(&request)).await?);
-        let written = inputs.and_then(|inputs| Ok(export::run(&inputs, &request, output, watch)?));
+        let pruned: Vec<_> = self.data().map(RemoteFile::partition).filter(|it| !request.may_match(it)).collect();
+        let written = inputs.and_then(|inputs| Ok(export::run(&inputs, &pruned, &request, output, watch)?));
         self.dataset.flush();
         written
     }

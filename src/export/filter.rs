@@ -20,7 +20,7 @@ use super::group::{Group, page_reader};
 use super::input::Input;
 use super::rows::Rows;
 use super::schema::Table;
-use crate::layout::select::{Partition, Predicate};
+use crate::layout::select::{KeyTypes, Partition, Predicate};
 
 /// The batch size that Arrow's kernels are tuned for.
 const BATCH_ROWS: usize = 8192;
@@ -34,12 +34,12 @@ pub(super) fn leaves(predicate: &Predicate, input: &Input) -> Vec<usize> {
 }
 
 /// Which rows of an input's row group match.
-pub(super) fn in_group(predicate: &Predicate, group: &Group<'_>) -> Result<BooleanBuffer> {
+pub(super) fn in_group(predicate: &Predicate, group: &Group<'_>, types: &KeyTypes) -> Result<BooleanBuffer> {
     let input = group.input;
     let pages = leaves(predicate, input).into_iter().map(|leaf| Ok((leaf, group.pages(leaf)?)));
     let chunks =
         Chunks { metadata: &input.metadata, rows: group.part.rows, pages: Mutex::new(pages.collect::<Result<_>>()?) };
-    input.decode(|| chunks.evaluate(predicate, &input.partition))?
+    input.decode(|| chunks.evaluate(predicate, &input.partition, types))?
 }
 
 /// Which merged rows match. `table` has the predicate's columns, and `rows` has an entry for each of them. They
@@ -60,7 +60,7 @@ pub(super) fn in_rows(
     }
     let metadata = ParquetMetaData::new(FileMetaData::new(1, 0, None, None, table.schema.clone(), None), Vec::new());
     let chunks = Chunks { metadata: &metadata, rows: rows.first().map_or(0, |rows| rows.count), pages: pages.into() };
-    chunks.evaluate(predicate, &Partition::default())?
+    chunks.evaluate(predicate, &Partition::default(), &table.key_types)?
 }
 
 /// Some leaf columns of one row group.
@@ -72,13 +72,18 @@ struct Chunks<'a> {
 
 impl Chunks<'_> {
     /// The outer error is the data's fault, the inner one the predicate's.
-    fn evaluate(&self, predicate: &Predicate, partition: &Partition) -> Result<Result<BooleanBuffer>, ParquetError> {
+    fn evaluate(
+        &self,
+        predicate: &Predicate,
+        partition: &Partition,
+        types: &KeyTypes,
+    ) -> Result<Result<BooleanBuffer>, ParquetError> {
         let schema = self.metadata.file_metadata().schema_descr();
         let mask = ProjectionMask::leaves(schema, self.pages.lock().iter().map(|(leaf, _)| *leaf));
         let levels = parquet_to_arrow_field_levels(schema, mask, int96_hint(schema).as_ref())?;
         let mut matches = BooleanBufferBuilder::new(0);
         for batch in ParquetRecordBatchReader::try_new_with_row_groups(&levels, self, BATCH_ROWS, None)? {
-            match predicate.evaluate(&batch?, partition) {
+            match predicate.evaluate(&batch?, partition, types) {
                 Ok(found) => matches.append_buffer(found.values()),
                 Err(error) => return Ok(Err(Error::Select(error))),
             }

@@ -8,7 +8,7 @@ use super::group::Part;
 use super::input::Input;
 use super::schema::{Table, Wanted};
 use super::{filter, merge};
-use crate::layout::select::{Choice, Name, Partition, Predicate, Selection, Verdict};
+use crate::layout::select::{Choice, KeyTypes, Name, Partition, Predicate, Selection, Verdict};
 
 pub(crate) struct Request {
     selection: Selection,
@@ -62,12 +62,18 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub(super) fn new(inputs: &[Input], request: &Request) -> Result<Self> {
+    pub(super) fn new(inputs: &[Input], pruned: &[Partition], request: &Request) -> Result<Self> {
         let files = || inputs.iter().map(|input| (&input.metadata, &input.partition));
         let apply = |selection: &Selection| -> Result<Vec<Choice>> {
             files().map(|(metadata, partition)| Ok(selection.apply(metadata, partition)?)).collect()
         };
-        let selection = request.selection.resolve(files())?;
+        let input_types = KeyTypes::of(inputs.iter().map(|input| &input.partition));
+        // `key IS NULL` prunes every file that has the key, which is still no unknown name. A merge prunes only by
+        // its own key, and takes the columns that it tests from the inputs.
+        let any_input = inputs.first().filter(|_| request.keys.is_none());
+        let others = pruned.iter().filter(|it| it.iter().any(|(key, _)| input_types.get(key).is_none()));
+        let others = others.filter_map(|partition| Some((&any_input?.metadata, partition)));
+        let selection = request.selection.resolve(files().chain(others))?;
         let keys = request.keys.as_ref().map(|keys| keys.resolve(files())).transpose()?;
         let key_names = keys.as_ref().and_then(Selection::columns).unwrap_or_default();
         if let Some(nested) = key_names.iter().find(|name| name.parts().len() > 1) {
@@ -76,11 +82,12 @@ impl Plan {
         }
         let key_names = tops(key_names);
 
+        let key_types = &KeyTypes::of(inputs.iter().map(|input| &input.partition).chain(pruned));
         let choices = apply(&selection)?;
         let mut wanted = Wanted {
             leaves: choices.iter().map(|choice| choice.wanted.clone()).collect(),
             names: selection.columns().map(tops),
-            padded_numbers: false,
+            key_types,
         };
         if let (Some(keys), Some(names)) = (&keys, &mut wanted.names) {
             // A merge always writes its keys, or it could not record its order.
@@ -100,7 +107,7 @@ impl Plan {
         let tested_leaves = |input| filter.as_ref().map_or_else(Vec::new, |filter| filter::leaves(filter, input));
         let tested = filter.as_ref().filter(|_| keys.is_some()).map(|filter| {
             let leaves = inputs.iter().map(tested_leaves).collect();
-            Table::new(inputs, &Wanted { leaves, names: Some(tops(filter.columns())), padded_numbers: true })
+            Table::new(inputs, &Wanted { leaves, names: Some(tops(filter.columns())), key_types })
         });
         let tested = tested.transpose()?.filter(|tested| !tested.columns.is_empty());
 

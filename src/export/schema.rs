@@ -14,6 +14,7 @@ pub(super) use self::tree::{Kind, Node};
 use super::error::{Error, Result};
 use super::input::Input;
 use super::values::Values;
+use crate::layout::select::KeyTypes;
 
 pub(super) struct Table {
     pub(super) root: Node,
@@ -21,6 +22,7 @@ pub(super) struct Table {
     pub(super) columns: Vec<Column>,
     /// Where the leaves of each top-level column start.
     first_leaves: HashMap<String, usize>,
+    pub(super) key_types: KeyTypes,
 }
 
 /// A leaf column of the output.
@@ -66,13 +68,11 @@ pub(super) struct Wanted<'a> {
     pub(super) leaves: Vec<Vec<usize>>,
     /// The top-level columns, in order; if not given, all of them with the partition keys last.
     pub(super) names: Option<Vec<&'a str>>,
-    /// Whether a partition value such as `07` counts as a number, as it must where it is compared with one.
-    pub(super) padded_numbers: bool,
+    pub(super) key_types: &'a KeyTypes,
 }
 
 impl Table {
     pub(super) fn new(inputs: &[Input], wanted: &Wanted<'_>) -> Result<Self> {
-        let partition_types = partition::types(inputs, wanted.padded_numbers);
         let mut rank: HashMap<&str, usize> = HashMap::new();
         for (at, name) in wanted.names.iter().flatten().enumerate() {
             rank.entry(name).or_insert(at);
@@ -88,8 +88,9 @@ impl Table {
             }
             stored.extend(tree.children.iter().map(|child| child.name.clone()));
             for (key, _) in input.partition.iter().filter(|(key, _)| wanted.names.is_none() || rank.contains_key(key)) {
-                if let (Some(leaf), false) = (partition_types.get(key), tree.children.iter().any(|it| it.name == key)) {
-                    tree.children.push(Node { optional: true, ..Node::new(key, Kind::Leaf(leaf.clone()), index) });
+                let is_stored = tree.children.iter().any(|it| it.name == key);
+                if let Some(leaf) = wanted.key_types.get(key).filter(|_| !is_stored).and_then(partition::leaf) {
+                    tree.children.push(Node { optional: true, ..Node::new(key, Kind::Leaf(leaf), index) });
                 }
             }
             trees.push(tree);
@@ -121,7 +122,7 @@ impl Table {
             }
         }
         let first_leaves = columns.iter().enumerate().rev().map(|(at, leaf)| (leaf.top().to_owned(), at)).collect();
-        Ok(Self { root, schema, columns, first_leaves })
+        Ok(Self { root, schema, columns, first_leaves, key_types: wanted.key_types.clone() })
     }
 
     /// The first leaf of a top-level column.

@@ -36,7 +36,9 @@ pub(super) fn append<'a>(
     order: Vec<SortingColumn>,
 ) -> Result<()> {
     let rows = match filter.filter(|_| !group.part.passes) {
-        Some(predicate) => Rows::whole(group.clone()).filter(&filter::in_group(predicate, &group)?),
+        Some(predicate) => {
+            Rows::whole(group.clone()).filter(&filter::in_group(predicate, &group, &out.table.key_types)?)
+        }
         None => Rows::whole(group),
     };
     if rows.count == 0 { Ok(()) } else { out.emit(std::iter::repeat(rows), order) }

@@ -98,7 +98,7 @@ impl Scene {
     fn export(&self, request: &Request) -> Result<Written> {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("out.parquet");
-        let result = super::run(&self.inputs, request, Output::create(&path, false)?, &*self.log);
+        let result = super::run(&self.inputs, &[], request, Output::create(&path, false)?, &*self.log);
         assert_eq!(std::fs::read_dir(&folder).unwrap().count(), usize::from(result.is_ok()));
         result.map(|summary| Written { summary, bytes: std::fs::read(path).unwrap().into() })
     }

@@ -22,7 +22,7 @@ use parquet::schema::types::SchemaDescriptor;
 
 use name::Spelling;
 pub(crate) use name::{Name, Schemas};
-pub(crate) use partition::Partition;
+pub(crate) use partition::{KeyType, KeyTypes, Partition};
 pub(crate) use predicate::Predicate;
 use prune::Pruner;
 

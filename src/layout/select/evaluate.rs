@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::collections::HashMap;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Decimal256Type, Float64Type, Int64Type, UInt64Type};
@@ -10,7 +11,7 @@ use arrow_buffer::{NullBuffer, i256};
 use arrow_schema::{DataType, TimeUnit};
 
 use super::literal::Literal;
-use super::partition::{self, Partition};
+use super::partition::{self, KeyTypes, Partition};
 use super::predicate::{Logic, Predicate, Relation, Test, Truth};
 use super::prune::not_comparable;
 use super::value::{DAY, Kind, SECOND, Value};
@@ -18,8 +19,13 @@ use super::{Error, Name};
 
 impl Predicate {
     /// True for the rows that match. A column that neither the partition nor the batch has is null.
-    pub(crate) fn evaluate(&self, batch: &RecordBatch, partition: &Partition) -> Result<BooleanArray, Error> {
-        let truths = Rows { batch, partition }.logic(&self.0)?;
+    pub(crate) fn evaluate(
+        &self,
+        batch: &RecordBatch,
+        partition: &Partition,
+        types: &KeyTypes,
+    ) -> Result<BooleanArray, Error> {
+        let truths = Rows { batch, partition, types }.logic(&self.0)?;
         Ok(truths.into_iter().map(|truth| truth == Truth::True).collect::<Vec<_>>().into())
     }
 }
@@ -27,6 +33,7 @@ impl Predicate {
 struct Rows<'a> {
     batch: &'a RecordBatch,
     partition: &'a Partition,
+    types: &'a KeyTypes,
 }
 
 /// Where a name's values come from.
@@ -83,14 +90,27 @@ impl Rows<'_> {
     }
 
     fn compare(&self, name: &Name, relation: Relation, literals: &[Literal]) -> Result<Vec<Truth>, Error> {
+        let is_text_key = self.types.is_text(name);
+        let of_key = |value: &str| {
+            let truths = literals.iter().map(|literal| partition::compare(value, is_text_key, relation, literal));
+            truths.max().unwrap_or(Truth::False)
+        };
         let column = match self.find(name)? {
             Source::Array(array, nulls) => Column::new(name, array, nulls)?,
             Source::Constant(None) => return Ok(self.all(Truth::Null)),
-            Source::Constant(Some(value)) => {
-                let truths = literals.iter().map(|literal| partition::compare(value, relation, literal).0);
-                return Ok(self.all(truths.max().unwrap_or(Truth::False)));
-            }
+            Source::Constant(Some(value)) => return Ok(self.all(of_key(value))),
         };
+        if is_text_key && column.kind == Kind::Bytes {
+            // Merged rows carry their partition values in a column, which has few distinct ones.
+            let mut seen = HashMap::new();
+            let truth = |row| match row {
+                Some(Value::Bytes(bytes)) => {
+                    *seen.entry(bytes).or_insert_with_key(|bytes| of_key(&String::from_utf8_lossy(bytes)))
+                }
+                _ => Truth::Null,
+            };
+            return Ok(column.values().map(truth).collect());
+        }
         let mut values = Vec::new();
         for literal in literals {
             values.extend(literal.read(column.kind, name)?.map(|reading| reading.exact));

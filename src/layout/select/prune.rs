@@ -96,7 +96,7 @@ fn on_constant<'a>(test: &Test, value_of: impl Fn(&Name) -> Option<Option<&'a st
             None => Truth::True.into(),
         },
         Test::Compare(name, relation, literals) => match value_of(name)? {
-            Some(value) => Outcomes::any_of(literals.iter().map(|to| partition::compare(value, *relation, to).1)),
+            Some(value) => Outcomes::any_of(literals.iter().map(|to| partition::guesses(value, *relation, to))),
             None => Truth::Null.into(),
         },
         Test::CompareColumns(..) => Outcomes::ANY,

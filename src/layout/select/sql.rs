@@ -34,6 +34,7 @@ pub(super) fn parse(text: &str) -> Result<Predicate, Error> {
     })?;
     match parser.peek_token().token {
         Token::EOF => condition(&expression).map(Predicate),
+        Token::Word(word) => Err(unsupported(&format!("{:?}", word.value))),
         other => Err(unsupported(&format!("{:?}", other.to_string()))),
     }
 }
@@ -156,7 +157,8 @@ fn compare(left: Operand, relation: Relation, right: Operand) -> Logic<Test> {
         (Operand::Literal(literal), Operand::Column(name)) => Test::Compare(name, relation.mirrored(), vec![literal]),
         (Operand::Column(left), Operand::Column(right)) => Test::CompareColumns(left, relation, right),
         (Operand::Literal(left), Operand::Literal(right)) => {
-            Test::Constant(left.text().map_or(Truth::Null, |left| partition::compare(left, relation, &right).0))
+            let is_text = matches!(left, Literal::Text(_));
+            Test::Constant(left.text().map_or(Truth::Null, |left| partition::compare(left, is_text, relation, &right)))
         }
     })
 }

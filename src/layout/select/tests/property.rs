@@ -168,7 +168,7 @@ fn verdicts_and_evaluation_agree_with_the_rows() {
             let Condition { text, truths } = Condition::random(&mut rng, &columns, &table, 3);
             let selection = Selection::parse(None, Some(&text), None).unwrap();
             let selection = selection.resolve([(&metadata, &partition)]).unwrap();
-            let matches = selection.filter().unwrap().evaluate(&batch, &partition).unwrap();
+            let matches = selection.filter().unwrap().evaluate(&batch, &partition, &Default::default()).unwrap();
             let expected: Vec<_> = truths.iter().map(|truth| truth[0] == Some(true)).collect();
             assert_eq!(matches, BooleanArray::from(expected), "seed {seed}: {text}");
 
