@@ -29,7 +29,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 pub(crate) use body::Body;
-pub(crate) use error::{Error, ErrorKind};
+pub(crate) use error::{Error, ErrorKind, printable};
 pub(crate) use object::{Depth, Entry, Listed, Object, Page, Version};
 pub(crate) use options::Options;
 pub(crate) use scope::describe;

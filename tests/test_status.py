@@ -92,6 +92,14 @@ def test_the_overview_ranks_tables_against_the_cap(scene):
     assert "of 64.00 MiB" in scene.pqfs("status", check=True).stdout
 
 
+def test_a_background_mount_names_its_log(scene):
+    scene.table(rows=800)
+    scene.pqfs("mount", S3, scene.at, check=True)
+    (log,) = scene.cache.glob("logs/*")
+    assert our_mount(scene)["log_file"] == str(log)
+    assert f"logging to {log}" in scene.pqfs("status", check=True).stdout
+
+
 def test_a_live_mount_tells_of_its_readers_and_its_outage(scene, mount):
     scene.table()
     lake = mount(timeout="200ms")

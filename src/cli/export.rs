@@ -9,13 +9,13 @@ use std::time::Instant;
 use indicatif::ProgressBar;
 
 use super::failure::Failure;
-use super::log::printable;
 use super::progress;
 use super::selection::SelectionArgs;
 use super::target::TargetArgs;
 use super::text::{Format, bytes, count};
 use crate::api::{Export, block_on};
 use crate::export::Watch;
+use crate::origin::printable;
 
 /// Write a selection of one or many files as one Parquet file
 #[derive(clap::Args)]

@@ -38,6 +38,12 @@ pub(super) fn silence(mounted: &Mounted) -> &'static str {
     if mounted.is_dead() { "dead" } else { "another user's" }
 }
 
+/// The file that a mount's standard error goes to. In another PID namespace, its number may be a stranger's here.
+pub(super) fn log_of(pid: u32) -> Option<PathBuf> {
+    std::fs::read_to_string(format!("/proc/{pid}/comm")).ok().filter(|name| name.contains("pqfs"))?;
+    std::fs::read_link(format!("/proc/{pid}/fd/2")).ok().filter(|path| path.is_absolute() && path.is_file())
+}
+
 /// The pqfs mount that a path leads into, and the rest of the path, which need not exist.
 pub(super) fn enclosing<'a>(mounts: &'a [Mounted], path: &Path) -> Result<Option<(&'a Mounted, PathBuf)>, Failure> {
     let split = |path: &Path| {

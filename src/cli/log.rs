@@ -1,6 +1,6 @@
 //! The log: one line an event, on standard error. `PQFS_LOG` sets the level.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::time::SystemTime;
 
 use tracing::{Event, Level, Subscriber};
@@ -9,6 +9,8 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
+
+use crate::origin::printable;
 
 /// A mount's lines have the time, and tell of more than trouble.
 pub(super) fn start(is_mount: bool) {
@@ -37,12 +39,4 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
         let level = if level == Level::WARN { "warning".into() } else { level.as_str().to_lowercase() };
         writeln!(writer, "pqfs: {level}: {}", printable(&message))
     }
-}
-
-/// Escapes control characters, so that a remote name can neither start a line nor steer the terminal.
-pub(super) fn printable(text: &str) -> String {
-    text.chars().fold(String::new(), |mut safe, c| {
-        let _ = if c.is_control() { write!(safe, "{}", c.escape_default()) } else { safe.write_char(c) };
-        safe
-    })
 }

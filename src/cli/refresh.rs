@@ -8,11 +8,11 @@ use serde_json::json;
 use super::cache_options::CacheArgs;
 use super::failure::Failure;
 use super::live;
-use super::log::printable;
 use super::origin_options::OriginArgs;
 use super::text::Format;
 use crate::api::{Options, Target};
 use crate::fs::{control, table};
+use crate::origin::printable;
 
 /// Make changes at the origin show at once, by forgetting the listings below a path
 #[derive(clap::Args)]

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::failure::Failure;
-use super::log::printable;
 use super::target::TargetArgs;
 use super::text::{Format, bytes, count};
 use super::{live, progress};
 use crate::cache::Cached;
-use crate::origin;
+use crate::origin::{self, printable};
 
 /// Check held bytes against their checksums and drop those that fail; with no target, the whole cache
 #[derive(clap::Args)]

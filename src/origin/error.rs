@@ -1,5 +1,7 @@
 //! What can go wrong at an origin, sorted by what the caller can do about it.
 
+use std::fmt::Write;
+
 /// The kinds that callers tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ErrorKind {
@@ -25,16 +27,18 @@ pub(crate) struct Error {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let mut message: String = message.into();
-        // Remote names end up in messages, and must not break the line or drive the terminal.
-        if message.contains(char::is_control) {
-            let spell = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-            message = message.chars().map(spell).collect();
-        }
-        Self { kind, message }
+        Self { kind, message: printable(&message.into()) }
     }
 
     pub(super) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Invalid, message)
     }
+}
+
+/// Escapes control characters, so that a remote name can neither start a line nor steer the terminal.
+pub(crate) fn printable(text: &str) -> String {
+    text.chars().fold(String::new(), |mut safe, c| {
+        let _ = if c.is_control() { write!(safe, "{}", c.escape_default()) } else { safe.write_char(c) };
+        safe
+    })
 }

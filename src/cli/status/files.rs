@@ -9,10 +9,10 @@ use serde::Serialize;
 use super::picture::{self, Canvas, Cell, Row};
 use super::{Sizes, percent};
 use crate::api::{Dataset, RemoteFile};
-use crate::cli::log::printable;
 use crate::cli::text::{bytes, count};
 use crate::layout::select::Name;
 use crate::layout::{PAGE, Ranges, size};
+use crate::origin::printable;
 
 #[derive(Default, Serialize)]
 pub(super) struct Files {

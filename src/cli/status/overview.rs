@@ -9,11 +9,10 @@ use super::{Sizes, percent};
 use crate::cache::Cache;
 use crate::cli::failure::Failure;
 use crate::cli::live;
-use crate::cli::log::printable;
 use crate::cli::text::{bytes, clip, count, table};
 use crate::fs::control::About;
 use crate::mirror::Identity;
-use crate::origin;
+use crate::origin::{self, printable};
 use crate::tree::split;
 
 /// Sources and programs shown to a person. JSON has them all.
@@ -57,6 +56,8 @@ struct Mount {
 struct Live {
     pid: u32,
     cache_dir: String,
+    /// Unless it logs to a terminal, a pipe or the journal.
+    log_file: Option<String>,
     /// The Hub's commit.
     revision: Option<String>,
     mounted_at: String,
@@ -161,6 +162,7 @@ impl From<About> for Live {
         Self {
             pid: about.pid,
             cache_dir: about.cache_dir.display().to_string(),
+            log_file: live::log_of(about.pid).map(|path| path.display().to_string()),
             revision: about.revision,
             mounted_at: time(about.mounted),
             offline_since: about.offline_since.map(time),
@@ -186,6 +188,7 @@ impl Mount {
                 let state =
                     live.offline_since.as_ref().map_or("online".into(), |since| format!("OFFLINE since {since}"));
                 lines.push(format!("  {state}; mounted {} by process {}", live.mounted_at, live.pid));
+                lines.extend(live.log_file.as_ref().map(|path| format!("  logging to {path}")));
                 lines.extend(live.revision.as_ref().map(|commit| format!("  at commit {commit}")));
                 lines.extend((live.cache_dir != cache_dir).then(|| format!("  with its cache in {}", live.cache_dir)));
                 let [served, fetched, unread] =
