@@ -275,7 +275,7 @@ impl Scan {
 
     /// Guesses that were never read count against the scan for good, so a reader that defies prediction stops it.
     fn ceiling(&self) -> u64 {
-        OPENING_CREDIT * 3 / 2 + self.consumed / EARNING
+        OPENING_CREDIT * 3 / 2 + self.consumed / (2 * EARNING)
     }
 
     fn may_look_ahead(&self) -> bool {
