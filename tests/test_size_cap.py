@@ -168,3 +168,13 @@ def test_a_lost_catalog_and_ledger_do_not_lose_track_of_the_mirrors(scene, mount
     (scene.cache / "ledger").unlink()
     scan(scene, mount(cache_size="16MiB") / "second", second)
     eventually(lambda: scene.on_disk() < SLACK * CAP)
+
+
+def test_a_cap_of_hardly_two_requests_makes_room_for_the_second(scene, mount):
+    files = {name: random.Random(name).randbytes(MIB) for name in ("first", "second")}
+    for name, data in files.items():
+        scene.put(name, data)
+    for name, data in files.items():
+        with mount(cache_size="2MiB") as lake:
+            assert same(part(lake / name, slice(0, MIB)), data)
+    assert same((mount(offline=True) / "second").read_bytes(), files["second"])

@@ -40,8 +40,9 @@ impl Cache {
             Ok(false) if stuck() => {
                 self.space.fail(&"it is at its size cap or its disk is full, and nothing more can be evicted")
             }
-            Ok(false) => std::thread::sleep(Duration::from_millis(5)),
-            Ok(true) => {}
+            // Those who still wait will ask again at once.
+            Ok(_) if self.space.is_wanted() => std::thread::sleep(Duration::from_millis(2)),
+            Ok(_) => {}
             Err(error) => self.space.fail(&error),
         }
     }

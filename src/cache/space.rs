@@ -31,8 +31,8 @@ pub(super) struct Space {
     books: Mutex<Books>,
     cap: AtomicU64,
     limit: AtomicU64,
-    /// Bytes that fetches are waiting for.
-    wanted: AtomicU64,
+    /// The sizes of the reservations that fetches are waiting for.
+    wanted: Mutex<Vec<u64>>,
     changed: Notify,
 }
 
@@ -63,7 +63,7 @@ impl Space {
             books: Mutex::new(Books { ledger, booked: 0, claimed: 0, failed: None, warned: None }),
             cap: AtomicU64::new(0),
             limit: AtomicU64::new(0),
-            wanted: AtomicU64::new(0),
+            wanted: Mutex::default(),
             changed: Notify::new(),
         };
         space.measure(&space.books.lock().ledger.record);
@@ -105,7 +105,7 @@ impl Space {
     fn attempt(&self, bytes: u64) -> Attempt {
         let mut books = self.books.lock();
         let claimed = books.claimed.saturating_add(bytes);
-        if books.failed.is_some_and(|at| at.elapsed() < REST) || bytes > self.limit() && self.limit() == self.cap() {
+        if books.failed.is_some_and(|at| at.elapsed() < REST) || bytes > self.cap() - self.headroom().min(self.cap()) {
             return Attempt::Resting;
         }
         let mut tight = false;
@@ -157,12 +157,18 @@ impl Space {
     /// How many bytes to evict so that the waiting fetches fit with the headroom to spare.
     pub(super) fn excess(&self) -> u64 {
         let spare = self.books.lock().ledger.update(|record, _| self.measure(record) + i128::from(record.orphaned));
-        let goal = i128::from(self.headroom() + self.wanted.load(Relaxed).min(self.limit() / 4));
+        // A crowd of fetches must not empty the cache, but each of them has to fit.
+        let (all, largest) = self
+            .wanted
+            .lock()
+            .iter()
+            .fold((0u64, 0), |(all, largest), &bytes| (all.saturating_add(bytes), bytes.max(largest)));
+        let goal = i128::from(self.headroom() + all.min(self.limit() / 4).max(largest));
         spare.map_or(0, |spare| u64::try_from(goal - spare).unwrap_or(0))
     }
 
     pub(super) fn is_wanted(&self) -> bool {
-        self.wanted.load(Relaxed) > 0
+        !self.wanted.lock().is_empty()
     }
 
     /// The ledger as it is now.
@@ -221,11 +227,14 @@ impl Drop for Room {
     }
 }
 
-struct Wanting<'a>(&'a AtomicU64, u64);
+struct Wanting<'a>(&'a Mutex<Vec<u64>>, u64);
 
 impl Drop for Wanting<'_> {
     fn drop(&mut self) {
-        self.0.fetch_sub(self.1, Relaxed);
+        let mut wanted = self.0.lock();
+        if let Some(index) = wanted.iter().position(|&bytes| bytes == self.1) {
+            wanted.swap_remove(index);
+        }
     }
 }
 
@@ -246,7 +255,7 @@ impl Cache {
                 Attempt::Full => {}
             }
             wanting.get_or_insert_with(|| {
-                self.space.wanted.fetch_add(bytes, Relaxed);
+                self.space.wanted.lock().push(bytes);
                 Wanting(&self.space.wanted, bytes)
             });
             self.janitor.press();

@@ -102,7 +102,7 @@ type Piece = Option<(u64, Bytes)>;
 impl Fetch<'_> {
     async fn reserve(&mut self) {
         self.room = None;
-        let most = RESERVATION.min(self.store.window().max(MIB));
+        let most = RESERVATION.min(self.store.window().max(MIB / 2));
         self.room = self.flight.file.cached.reserve(size(&self.flight.remaining()).min(most)).await;
         if self.room.is_none() {
             self.flight.refuse_storing(&Error::NotStored(self.store.origin.url(&self.flight.file.key)));
