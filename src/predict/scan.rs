@@ -155,7 +155,8 @@ impl Scan {
             (self.jumps, self.left_behind) = (self.jumps + 1, self.unread);
         }
         if self.cold {
-            if first_touch && self.unread < self.ceiling() {
+            // The rest of the row group at hand is the safest guess, so other streams' look-ahead must not crowd it out.
+            if first_touch && self.unread < self.ceiling() + OPENING_CREDIT / 2 {
                 self.guess_with(&place, layout, slot.column, Guess::Now);
             }
             if self.columns.are_unknown() {
