@@ -83,6 +83,27 @@ def test_opening_one_name_does_not_wait_for_a_long_listing(scene, origin, mount)
     assert (mount(timeout="10m") / "many/49").read_bytes() == b"49"
 
 
+def test_opening_many_names_in_a_huge_folder_lists_it_and_opening_a_few_does_not(scene, origin, mount):
+    origin.page_size = 10
+    for index in range(200):
+        scene.put(f"many/{index:03}", b"%d" % index)
+    lake = mount()
+
+    def later_pages():
+        return sum("continuation-token" in request.query for request in origin.log)
+
+    for index in (199, 150, 100):
+        assert (lake / f"many/{index}").exists()
+    assert later_pages() == 0
+    for index in reversed(range(200)):
+        requests = len(origin.log)
+        assert (lake / f"many/{index:03}").stat().st_size == len(str(index))
+        if len(origin.log) > requests:
+            origin.settle(0.1)
+    assert later_pages() == 19
+    assert sum(request.method == "HEAD" for request in origin.log) < 30
+
+
 def test_folder_markers_are_folders(scene, origin, mount):
     scene.put("full/x", b"x")
     origin.extra_keys = ["empty/", "full/"]

@@ -1,16 +1,20 @@
-//! Asks for the next few names in parallel when a reader goes through them one by one.
+//! Asks ahead when a reader goes through names one by one.
 //!
 //! Index pages have no flat listing and give no sizes, so a glob would otherwise take a round trip for every folder and
-//! every file.
+//! every file. So would a scan of a huge folder that it has not listed, or whose listing has run out.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::fetch::Request;
+use super::fetch::{PAGE_KEYS, Request};
 use super::listing::Listing;
 use super::{Tree, prefix_of, split};
 use crate::origin::Entry;
 
 const AHEAD: usize = 16;
+
+/// Fewer names than this from one huge folder are no sign of a scan.
+const FEW: usize = 4;
 
 impl Tree {
     /// A reader has listed `prefix`.
@@ -31,6 +35,14 @@ impl Tree {
 
     /// A reader has looked up `key`.
     pub(super) fn look_ahead_of_name(self: &Arc<Self>, key: &str) {
+        let prefix = split(key).0;
+        let start = self.memory.lock().get(prefix).filter(|listing| !listing.is_whole());
+        // The listing grows by a multiple each time, so that copying it costs no more than fetching it.
+        if let Some(start) = start.filter(|start| self.lifetime(prefix, start).is_some())
+            && start.strays.fetch_add(1, Relaxed) + 1 == FEW.max(start.rows().len() / PAGE_KEYS)
+        {
+            self.ask(Request::More(prefix.into()));
+        }
         self.unknown_after(key, &Entry::File(None), str::to_owned)
             .into_iter()
             .for_each(|key| _ = self.ask(Request::Name(key)));

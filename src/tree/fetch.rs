@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use futures_util::FutureExt;
@@ -17,18 +18,23 @@ const MAX_PAGES: usize = 5_000;
 
 pub(super) const PAGE_KEYS: usize = 1000;
 
+/// A name that lies beyond what is listed of its folder takes two requests, and earns the listing as many.
+const PAGES_PER_STRAY: usize = 2;
+
 type Answer = Result<Arc<Listing>, Error>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Request {
     FirstPage(String),
     Whole(String),
+    /// Some more pages of a folder of which only the start is known.
+    More(String),
     Name(String),
 }
 
 impl Request {
     pub(super) fn name(&self) -> &str {
-        let (Self::FirstPage(name) | Self::Whole(name) | Self::Name(name)) = self;
+        let (Self::FirstPage(name) | Self::Whole(name) | Self::More(name) | Self::Name(name)) = self;
         name
     }
 }
@@ -71,7 +77,7 @@ impl Tree {
         let pending = self.ask(request.clone());
         match &request {
             Request::Name(key) => self.or_saved(request.clone(), pending, || self.saved_name(key)).await,
-            Request::Whole(prefix) => {
+            Request::Whole(prefix) | Request::More(prefix) => {
                 self.or_saved(request.clone(), pending, || {
                     self.saved(prefix).map(|saved| saved.map(|(_, listing)| listing))
                 })
@@ -86,6 +92,7 @@ impl Tree {
         match request {
             Request::FirstPage(prefix) => self.first_page(prefix).boxed(),
             Request::Whole(prefix) => self.whole(prefix).boxed(),
+            Request::More(prefix) => self.more(prefix).boxed(),
             Request::Name(key) => self.name(key).boxed(),
         }
     }
@@ -140,15 +147,25 @@ impl Tree {
         if first.is_whole() {
             return Ok(first);
         }
-        let rows = self.later_pages(prefix, &first).await;
+        let listing = self.go_on(prefix, &first, usize::MAX).await;
         self.memory.lock().paging.remove(prefix);
-        let listing = Listing::new(rows?, first.asked, first.exhaustive);
-        Ok(self.keep(prefix, listing))
+        Ok(self.keep(prefix, listing?))
     }
 
-    async fn later_pages(&self, prefix: &str, first: &Listing) -> Result<Vec<Row>, Error> {
-        let (mut rows, mut next, mut seen) = (first.rows().to_vec(), first.next.clone(), HashSet::new());
-        while let Some(cursor) = next {
+    async fn more(&self, prefix: &str) -> Answer {
+        let start = self.memory.lock().get(prefix).ok_or_else(|| self.absent(prefix))?;
+        if start.is_whole() {
+            return Ok(start);
+        }
+        let listing = self.go_on(prefix, &start, start.strays.load(Relaxed).max(1) * PAGES_PER_STRAY).await;
+        self.memory.lock().paging.remove(prefix);
+        Ok(self.keep(prefix, listing?))
+    }
+
+    /// The start of a listing, and up to `pages` that follow it.
+    async fn go_on(&self, prefix: &str, start: &Listing, pages: usize) -> Result<Listing, Error> {
+        let (mut rows, mut next, mut seen) = (start.rows().to_vec(), start.next.clone(), HashSet::new());
+        while let Some(cursor) = next.take_if(|_| seen.len() < pages) {
             self.memory.lock().heard(prefix);
             if rows.len() > MAX_NAMES || seen.len() == MAX_PAGES || !seen.insert(cursor.clone()) {
                 let url = self.origin.url(prefix);
@@ -163,7 +180,9 @@ impl Tree {
             next = page.next.take();
             rows.extend(self.rows(prefix, page));
         }
-        Ok(rows)
+        let mut listing = Listing::new(rows, start.asked, start.exhaustive);
+        listing.next = next;
+        Ok(listing)
     }
 
     fn rows<'a>(&'a self, prefix: &'a str, page: Page) -> impl Iterator<Item = Row> + 'a {

@@ -1,5 +1,6 @@
 //! What the origin said of one folder. What it said of a single name is a listing too, of that name as "".
 
+use std::sync::atomic::AtomicUsize;
 use std::time::{Duration, Instant};
 
 use crate::cache::Snapshot;
@@ -26,8 +27,10 @@ pub(crate) struct Listing {
     pub(super) asked: Option<Instant>,
     /// When a saved listing was made, as the cache counts time.
     pub(super) saved: i64,
-    /// The cursor of the next page, while this is only the first.
+    /// The cursor of the next page, while this is only the start.
     pub(super) next: Option<String>,
+    /// How many names beyond this start have been asked for one by one.
+    pub(super) strays: AtomicUsize,
     /// Why a web folder shows no names.
     pub(super) unlisted: Option<Error>,
     /// A name that is not here is not at the origin. Index pages may leave files out.

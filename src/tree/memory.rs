@@ -1,5 +1,6 @@
 //! The listings that are in memory, and the requests for others that are under way.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -65,8 +66,11 @@ impl Memory {
     /// Keeps a listing unless a later one is here, and tells whether it did.
     pub(super) fn put(&mut self, name: &str, listing: &Arc<Listing>) -> bool {
         // In an outage, a whole saved listing is worth more than a later first page.
-        let is_better =
-            |known: &Arc<Listing>| known.asked > listing.asked && (known.is_whole() || !listing.is_stand_in());
+        let is_better = |known: &Arc<Listing>| match known.asked.cmp(&listing.asked) {
+            Ordering::Greater => known.is_whole() || !listing.is_stand_in(),
+            Ordering::Equal => known.is_whole() && !listing.is_whole(),
+            Ordering::Less => false,
+        };
         let superseded = self.listings.peek(name).is_some_and(is_better);
         if superseded || (listing.asked.is_some() && listing.asked < self.forgotten) {
             return false;
