@@ -88,6 +88,9 @@ impl Cache {
             unread_guesses: AtomicU64::new(0),
             folder,
         });
+        if let Some(cap) = cap.filter(|&cap| cache.taken().is_some_and(|taken| taken > cap)) {
+            cache.warn_if_pins_exceed(cap);
+        }
         janitor::start(&cache)?;
         Ok(cache)
     }

@@ -193,6 +193,13 @@ def test_what_cannot_fit_is_refused_up_front_with_the_figures(scene, pin):
     assert scene.origin.sent() < MIB and report(scene, "status")["pinned_bytes"] == 0
 
 
+def test_a_cap_below_what_is_pinned_keeps_the_pins_and_warns(scene):
+    scene.table(rows=ROWS)
+    assert "pinned, which" not in scene.pqfs("fetch", T, columns="c1", pin=True, cache_size="1G", check=True).stderr
+    assert "is pinned, which is over the cap of 1.00 MiB" in scene.pqfs("status", cache_size="1MiB", check=True).stderr
+    assert missing(scene, columns="c1") == 0
+
+
 def test_a_pin_outlasts_pressure_until_it_is_released(scene, mount):
     scene.table(rows=ROWS)
     other = scene.table("other.parquet", 1, rows=ROWS)

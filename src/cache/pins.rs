@@ -4,6 +4,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use indicatif::HumanBytes;
+
 use super::evict::PATIENCE;
 use super::ledger::Lock;
 use super::{Cache, Cached, extents, make_folder};
@@ -57,6 +59,17 @@ impl Cache {
 
     pub(crate) fn pinned_bytes(&self) -> u64 {
         self.all_pins().map(|pins| pins.bytes()).sum()
+    }
+
+    pub(super) fn warn_if_pins_exceed(&self, cap: u64) {
+        let pinned = self.pinned_bytes();
+        if pinned > cap {
+            let (pinned, cap) = (HumanBytes(pinned), HumanBytes(cap));
+            tracing::warn!(
+                "{pinned} is pinned, which is over the cap of {cap}; the pins stay, and nothing else is cached until \
+                 you unpin something or give a larger --cache-size"
+            );
+        }
     }
 
     /// Tells whether there were any.
