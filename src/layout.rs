@@ -9,7 +9,7 @@ mod thrift;
 
 pub(crate) use footer::{FooterError, TRAILER, footer_range};
 pub(crate) use map::{Extent, Layout, Slot, extent_at};
-pub(crate) use metadata::{has_encrypted_columns, parse_metadata};
+pub(crate) use metadata::{has_encrypted_columns, has_misordered_bounds, parse_metadata};
 pub(crate) use ranges::{Ranges, size};
 
 pub(crate) const KIB: u64 = 1 << 10;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use parquet::basic::{ColumnOrder, ConvertedType, SortOrder, Type as Physical};
+use parquet::basic::{ColumnOrder, SortOrder, Type as Physical};
 use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
@@ -13,7 +13,7 @@ use super::error::{Error, Result};
 use super::group::Group;
 use super::schema::Column;
 use super::writer::Chunk;
-use crate::layout::Layout;
+use crate::layout::{Layout, has_misordered_bounds};
 use crate::origin::ErrorKind;
 use crate::pager;
 
@@ -78,11 +78,8 @@ pub(super) fn describe(group: &Group<'_>, source: usize, column: &Column) -> Res
 pub(super) fn has_sound_bounds(file: &ParquetMetaData, column: usize, statistics: &Statistics) -> bool {
     let file = file.file_metadata();
     let descriptor = file.schema_descr().column(column);
-    // Before Arrow 4, parquet-cpp compared the bytes of decimals in the wrong order.
-    let misordered = descriptor.converted_type() == ConvertedType::DECIMAL
-        && file.created_by().is_some_and(|writer| writer.starts_with("parquet-cpp version"));
     match (file.column_order(column), descriptor.physical_type()) {
-        (_, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) if misordered => false,
+        _ if has_misordered_bounds(file, &descriptor) => false,
         (ColumnOrder::UNKNOWN, _) | (_, Physical::INT96) => false,
         (order, _) if order != ColumnOrder::UNDEFINED && !statistics.is_min_max_deprecated() => true,
         (_, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) => false,

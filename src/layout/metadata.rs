@@ -1,7 +1,9 @@
 //! A footer in full, statistics included, as the `parquet` crate gives it.
 
+use parquet::basic::{ConvertedType, Type};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
+use parquet::schema::types::ColumnDescriptor;
 
 use super::footer::list_field;
 use super::thrift::{Cursor, Kind};
@@ -21,6 +23,13 @@ pub(crate) fn has_encrypted_columns(footer: &[u8]) -> bool {
         Ok(false)
     });
     walked.is_ok() && found
+}
+
+/// Before Arrow 4, parquet-cpp compared the bytes of decimals in the wrong order, so their bounds prove nothing.
+pub(crate) fn has_misordered_bounds(file: &FileMetaData, column: &ColumnDescriptor) -> bool {
+    column.converted_type() == ConvertedType::DECIMAL
+        && matches!(column.physical_type(), Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY)
+        && file.created_by().is_some_and(|writer| writer.starts_with("parquet-cpp version"))
 }
 
 /// Dremio keeps a list of its own in the field that the format later gave to the bloom filter's length, and the

@@ -9,6 +9,7 @@ use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::value::{DAY, Kind, Value};
+use crate::layout::has_misordered_bounds;
 
 /// What a chunk may hold. An absent bound is no bound.
 pub(super) struct Summary<'a> {
@@ -37,11 +38,7 @@ impl Leaf {
         let unsigned = matches!(column.converted_type(), UINT_8 | UINT_16 | UINT_32 | UINT_64)
             || matches!(column.logical_type_ref(), Some(LogicalType::Integer(integer)) if !integer.is_signed);
         let order = file.column_orders().and_then(|orders| orders.get(index));
-        // Before Arrow 4, parquet-cpp compared the bytes of decimals in the wrong order.
-        let misordered = matches!(kind, Some(Kind::Exact { .. }))
-            && matches!(column.physical_type(), Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY)
-            && file.created_by().is_some_and(|writer| writer.starts_with("parquet-cpp version"));
-        let bounds_are_sound = !misordered && order != Some(&ColumnOrder::UNKNOWN);
+        let bounds_are_sound = !has_misordered_bounds(file, &column) && order != Some(&ColumnOrder::UNKNOWN);
         Self { index, kind, unsigned, nullable: column.max_def_level() > 0, bounds_are_sound }
     }
 
