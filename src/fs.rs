@@ -8,6 +8,7 @@ mod folders;
 mod handles;
 mod inodes;
 mod mount;
+mod names;
 mod placeholders;
 pub(crate) mod table;
 mod waiting;
@@ -29,6 +30,7 @@ use self::folders::OpenFolder;
 use self::handles::Handles;
 use self::inodes::{Inode, Inodes, Kind};
 pub(crate) use self::mount::{Mount, Settings, check_mount_point, unmount};
+use self::names::Names;
 use self::placeholders::Placeholders;
 use self::waiting::Waiting;
 use crate::layout::PAGE;
@@ -36,9 +38,6 @@ use crate::origin::{self, ErrorKind};
 use crate::pager::{self, Handle, Store};
 use crate::predict::Read;
 use crate::tree::{Found, Node, prefix_of};
-
-/// The longest that the kernel may believe a name. Taking a name back from it can deadlock, so a refresh waits this out.
-const NAME_LIFETIME: Duration = Duration::from_secs(1);
 
 /// A new version is a new inode, so attributes never change.
 const FOREVER: Duration = Duration::from_secs(365 * 86_400);
@@ -55,6 +54,7 @@ struct Volume {
     mounted: SystemTime,
     direct_io: AtomicBool,
     inodes: Inodes,
+    names: Names,
     files: Handles<Handle>,
     folders: Handles<OpenFolder>,
     placeholders: Placeholders,
@@ -94,7 +94,7 @@ impl Volume {
 
     fn reply_entry(&self, inode: Inode, lifetime: Duration, reply: ReplyEntry) {
         let attributes = self.attributes(self.inodes.remember(&inode), &inode);
-        reply.entry_with_ttls(&FOREVER, &lifetime.min(NAME_LIFETIME), &attributes, Generation(0));
+        reply.entry_with_ttls(&FOREVER, &self.names.lease(lifetime), &attributes, Generation(0));
     }
 
     fn open_file(&self, request: &Request, number: INodeNo) -> Result<FileHandle, Errno> {
@@ -110,7 +110,7 @@ impl Volume {
             Some(Found { node: Some(Node::File(now)), .. })
                 if (&now.version, now.len) == (&object.version, object.len) => {}
             Some(_) => return Err(Errno::ESTALE),
-            None if file.was_contradicted(NAME_LIFETIME) => return Err(Errno::ESTALE),
+            None if file.was_contradicted(names::BRIEF) => return Err(Errno::ESTALE),
             _ => {}
         }
         Ok(self.files.insert(Handle::open(&self.store, file, self.store.counters.program(request.pid()))))

@@ -104,3 +104,16 @@ def test_refresh_shows_a_write_at_once(scene, mount, path):
         scene.pqfs("refresh", path, check=True)
         assert sorted(os.listdir(lake / "d")) == ["new", "t.parquet"]
         assert same((lake / "d/t.parquet").read_bytes(), new)
+
+
+def test_refresh_reaches_the_names_that_the_kernel_holds_and_spares_a_working_folder(scene, mount, monkeypatch):
+    scene.put("d/grown", b"1")
+    scene.put("d/gone", b"1")
+    with mount(ttl="1h") as lake, monkeypatch.context() as patch:
+        patch.chdir(lake / "d")
+        assert os.stat("grown").st_size == os.stat("gone").st_size == 1
+        scene.put("d/grown", b"123")
+        (scene.root / "d/gone").unlink()
+        scene.pqfs("refresh", lake, check=True)
+        assert (lake / "d/grown").stat().st_size == 3 and not os.path.exists("gone")
+        assert os.getcwd() == str(lake / "d") and os.listdir() == ["grown"]
