@@ -7,7 +7,7 @@ merge   lineitem, new versions of a tenth of its rows, and one more column for h
 
 Times are medians of consecutive runs after a warm-up. pqfs's include starting the process; DuckDB's leave out
 starting Python.
-Run `python -m lab.bench_export`; it ends with each target that is missed.
+Run `scripts/bench export`; it ends with each target that is missed.
 """
 
 import argparse
