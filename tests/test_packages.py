@@ -79,6 +79,7 @@ def test_the_wheel_installs_and_serves_a_query(dist, scene):
     pip = (sys.executable, "-m", "pip", "--python", venv / "bin/python", "--disable-pip-version-check")
     scene.run(*pip, "install", "--no-index", "--find-links", dist, "pqfs", check=True)
     assert (venv / "share/man/man1/pqfs.1").is_file()
+    assert "Apache Software Foundation" in (venv / "share/doc/pqfs/third-party-licences").read_text()
     scene.run(venv / "bin/pqfs", "mount", S3, scene.at, check=True)
     assert scene.python(QUERY, scene.at / "t.parquet").stdout == ANSWER
     scene.run(venv / "bin/pqfs", "unmount", scene.at, check=True)
