@@ -10,9 +10,11 @@ PATH="$PQFS_TOOLS/venv/bin:$PATH:$PQFS_TOOLS/minio/bin:$PQFS_TOOLS/rclone/bin:$P
 PYTHONPATH="$PWD/scripts"
 export PQFS_TOOLS PATH PYTHONPATH
 
+TARGET=${CARGO_TARGET_DIR:-$PWD/target}
+
 build_pqfs() {
     if [ -z "${PQFS:-}" ]; then
         cargo build --release --locked
-        export PQFS="${CARGO_TARGET_DIR:-$PWD/target}/release/pqfs"
+        export PQFS="$TARGET/release/pqfs"
     fi
 }
