@@ -4,16 +4,17 @@
 //! runtime, so a FUSE thread never waits for the network, and a stuck read blocks nothing.
 
 pub(crate) mod control;
+mod files;
 mod folders;
 mod handles;
 mod inodes;
+mod linger;
 mod mount;
 mod names;
 mod placeholders;
 pub(crate) mod table;
 mod waiting;
 
-use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::io;
 use std::sync::Arc;
@@ -29,22 +30,19 @@ use fuser::{
 use self::folders::OpenFolder;
 use self::handles::Handles;
 use self::inodes::{Inode, Inodes, Kind};
+use self::linger::Linger;
 pub(crate) use self::mount::{Mount, Settings, check_mount_point, unmount};
 use self::names::Names;
 use self::placeholders::Placeholders;
 use self::waiting::Waiting;
 use crate::layout::PAGE;
 use crate::origin::{self, ErrorKind};
-use crate::pager::{self, Handle, Store};
+use crate::pager::{Handle, Store};
 use crate::predict::Read;
 use crate::tree::{Found, Node, prefix_of};
 
 /// A new version is a new inode, so attributes never change.
 const FOREVER: Duration = Duration::from_secs(365 * 86_400);
-
-thread_local! {
-    static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
-}
 
 struct Volume {
     store: Arc<Store>,
@@ -55,6 +53,7 @@ struct Volume {
     direct_io: AtomicBool,
     inodes: Inodes,
     names: Names,
+    linger: Linger,
     files: Handles<Handle>,
     folders: Handles<OpenFolder>,
     placeholders: Placeholders,
@@ -96,25 +95,6 @@ impl Volume {
         let attributes = self.attributes(self.inodes.remember(&inode), &inode);
         reply.entry_with_ttls(&FOREVER, &self.names.lease(lifetime), &attributes, Generation(0));
     }
-
-    fn open_file(&self, request: &Request, number: INodeNo) -> Result<FileHandle, Errno> {
-        let inode = self.inodes.get(number)?;
-        let object = match &inode.kind {
-            Kind::File(object) => object,
-            Kind::Folder => return Err(Errno::EISDIR),
-            Kind::Placeholder { errno, .. } => return Err(*errno),
-        };
-        let file = self.store.file(&inode.key, object);
-        // ESTALE makes the kernel look the name up again, and open what it stands for now.
-        match self.store.tree.lookup_now(&inode.key) {
-            Some(Found { node: Some(Node::File(now)), .. })
-                if (&now.version, now.len) == (&object.version, object.len) => {}
-            Some(_) => return Err(Errno::ESTALE),
-            None if file.was_contradicted(names::BRIEF) => return Err(Errno::ESTALE),
-            _ => {}
-        }
-        Ok(self.files.insert(Handle::open(&self.store, file, self.store.counters.program(request.pid()))))
-    }
 }
 
 struct Served(Arc<Volume>);
@@ -150,7 +130,8 @@ impl Filesystem for Served {
         }
         let Some(key) = volume.child(&parent, name) else { return reply.error(Errno::ENOENT) };
         if let Some(found) = volume.store.tree.lookup_now(&key) {
-            return volume.enter(&key, found, reply);
+            volume.enter(&key, found, reply);
+            return volume.linger.briefly();
         }
         let (tree, asked, later) = (volume.store.tree.clone(), key.clone(), volume.clone());
         volume.answer_later(
@@ -181,6 +162,7 @@ impl Filesystem for Served {
             Ok(handle) => reply.opened(handle, flags),
             Err(errno) => reply.error(errno),
         }
+        self.0.linger.briefly();
     }
 
     fn read(
@@ -197,23 +179,7 @@ impl Filesystem for Served {
         let Some(handle) = self.0.files.get(handle) else { return reply.error(Errno::EBADF) };
         let read =
             Read { range: handle.file().clip(offset..offset.saturating_add(size.into())), exact: owner.is_some() };
-        if read.range.is_empty() {
-            return reply.data(&[]);
-        }
-        let unanswered = BUFFER.with_borrow_mut(|buffer| match handle.file().read_held(&read.range, buffer) {
-            Some(bytes) => {
-                reply.data(bytes);
-                None
-            }
-            None => Some(reply),
-        });
-        let Some(reply) = unanswered else { return handle.hit(&read) };
-        let bytes = handle.miss(&read);
-        let as_errno = |error| if let pager::Error::Origin(error) = error { errno(&error) } else { Errno::EIO };
-        self.0.answer_later(request, async move { bytes.await.map_err(as_errno) }, |bytes| match bytes {
-            Ok(bytes) => reply.data(&bytes),
-            Err(errno) => reply.error(errno),
-        });
+        self.0.read_file(request, &handle, &read, reply);
     }
 
     fn release(
@@ -228,10 +194,12 @@ impl Filesystem for Served {
     ) {
         reply.ok();
         self.0.files.remove(handle);
+        self.0.linger.briefly();
     }
 
     fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
         reply.opened(self.0.folders.insert(Arc::default()), FopenFlags::empty());
+        self.0.linger.briefly();
     }
 
     fn readdir(&self, request: &Request, number: INodeNo, handle: FileHandle, offset: u64, reply: ReplyDirectory) {
@@ -241,6 +209,7 @@ impl Filesystem for Served {
     fn releasedir(&self, _: &Request, _: INodeNo, handle: FileHandle, _: OpenFlags, reply: ReplyEmpty) {
         reply.ok();
         self.0.folders.remove(handle);
+        self.0.linger.briefly();
     }
 
     /// `df` shows the cache against its cap.

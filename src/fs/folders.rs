@@ -43,7 +43,8 @@ impl Volume {
             fill(number, prefix, &contents, offset, reply);
         };
         if let Some(contents) = at_hand {
-            return show(&prefix, contents, reply);
+            show(&prefix, contents, reply);
+            return self.linger.briefly();
         }
         let (volume, tree, asked) = (self.clone(), self.store.tree.clone(), prefix.clone());
         self.answer_later(

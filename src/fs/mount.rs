@@ -64,6 +64,7 @@ impl Mount {
             mounted: SystemTime::now(),
             direct_io: false.into(),
             names: Default::default(),
+            linger: Default::default(),
             files: Default::default(),
             folders: Default::default(),
             placeholders: Default::default(),
@@ -72,6 +73,7 @@ impl Mount {
         });
         let session = Session::new(Served(volume.clone()), point, &config).map_err(|error| explain(point, &error))?;
         volume.names.connect(session.notifier());
+        volume.linger.connect(&session);
         let weak = Arc::downgrade(&volume);
         volume.store.tree.when_contradicted(move || _ = weak.upgrade().map(|volume| volume.names.recall()));
         let mount = Self { volume: volume.clone(), mounted: table::at(point)? };
