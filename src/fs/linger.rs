@@ -10,12 +10,13 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-/// About two round trips with sleeping threads. Waiting longer gains nothing.
+/// About two round trips with sleeping threads. Three times as long measured no faster.
 const MOMENT: Duration = Duration::from_micros(50);
 
 #[derive(Default)]
 pub(super) struct Linger {
     device: OnceLock<OwnedFd>,
+    /// On a busy machine, a thread that has yielded is slow to come back. The others must stay asleep, ready to be woken.
     taken: AtomicBool,
 }
 
