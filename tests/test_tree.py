@@ -101,7 +101,7 @@ def test_opening_many_names_in_a_huge_folder_lists_it_and_opening_a_few_does_not
         if len(origin.log) > requests:
             origin.settle(0.1)
     assert later_pages() == 19
-    assert sum(request.method == "HEAD" for request in origin.log) < 30
+    assert sum(request.key.startswith("many/") for request in origin.log) < 30
 
 
 def test_folder_markers_are_folders(scene, origin, mount):
