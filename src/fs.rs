@@ -10,7 +10,7 @@ mod handles;
 mod inodes;
 mod linger;
 mod mount;
-mod names;
+
 mod placeholders;
 pub(crate) mod table;
 mod waiting;
@@ -32,7 +32,7 @@ use self::handles::Handles;
 use self::inodes::{Inode, Inodes, Kind};
 use self::linger::Linger;
 pub(crate) use self::mount::{Mount, Settings, check_mount_point, unmount};
-use self::names::Names;
+
 use self::placeholders::Placeholders;
 use self::waiting::Waiting;
 use crate::layout::PAGE;
@@ -40,6 +40,9 @@ use crate::origin::{self, ErrorKind};
 use crate::pager::{Handle, Store};
 use crate::predict::Read;
 use crate::tree::{Found, Node, prefix_of};
+
+/// The longest that the kernel may believe a name. There is no safe way to take one back, so a refresh waits this out.
+const NAME_LIFETIME: Duration = Duration::from_secs(1);
 
 /// A new version is a new inode, so attributes never change.
 const FOREVER: Duration = Duration::from_secs(365 * 86_400);
@@ -52,7 +55,7 @@ struct Volume {
     mounted: SystemTime,
     direct_io: AtomicBool,
     inodes: Inodes,
-    names: Names,
+
     linger: Linger,
     files: Handles<Handle>,
     folders: Handles<OpenFolder>,
@@ -93,7 +96,7 @@ impl Volume {
 
     fn reply_entry(&self, inode: Inode, lifetime: Duration, reply: ReplyEntry) {
         let attributes = self.attributes(self.inodes.remember(&inode), &inode);
-        reply.entry_with_ttls(&FOREVER, &self.names.lease(lifetime), &attributes, Generation(0));
+        reply.entry_with_ttls(&FOREVER, &lifetime.min(NAME_LIFETIME), &attributes, Generation(0));
     }
 }
 

@@ -11,7 +11,7 @@ mod saved;
 mod siblings;
 mod walk;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -54,7 +54,6 @@ pub(crate) struct Tree {
     /// The user has asked for saved listings, so they need no warning.
     offline: bool,
     memory: Mutex<Memory>,
-    contradicted: OnceLock<Box<dyn Fn() + Send + Sync>>,
     runtime: tokio::runtime::Handle,
 }
 
@@ -65,8 +64,7 @@ impl Tree {
         options: &Options,
         runtime: tokio::runtime::Handle,
     ) -> Arc<Self> {
-        let (ttl, offline) = (options.ttl, options.offline);
-        Arc::new(Self { origin, cache, ttl, offline, memory: Mutex::default(), contradicted: OnceLock::new(), runtime })
+        Arc::new(Self { origin, cache, ttl: options.ttl, offline: options.offline, memory: Mutex::default(), runtime })
     }
 
     /// Finds out whether the origin's source is a folder or a file, or why it is neither.
@@ -166,12 +164,6 @@ impl Tree {
     pub(crate) fn forget(&self, key: &str) {
         let prefix = split(key).0;
         self.memory.lock().forget(|known| known == key || known == prefix);
-        self.contradicted.get().inspect(|tell| tell());
-    }
-
-    /// Has `tell` called after each [`Self::forget`], for the one caller that keeps names of its own.
-    pub(crate) fn when_contradicted(&self, tell: impl Fn() + Send + Sync + 'static) {
-        _ = self.contradicted.set(Box::new(tell));
     }
 
     /// Forgets a name, and everything below it.

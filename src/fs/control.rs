@@ -13,7 +13,7 @@ use fuser::{Errno, INodeNo, ReplyXattr, Request};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Volume;
+use super::{NAME_LIFETIME, Volume};
 use crate::origin;
 use crate::pager::Usage;
 
@@ -56,7 +56,7 @@ pub(crate) fn flush(path: &Path) -> io::Result<()> {
 
 /// Has the mount forget what it knows of `path` and all below it. On return, the kernel has forgotten it too.
 pub(crate) fn refresh(path: &Path) -> io::Result<()> {
-    ask(path, REFRESH).map(std::thread::sleep)
+    ask::<()>(path, REFRESH).map(|()| std::thread::sleep(NAME_LIFETIME))
 }
 
 /// Has the mount end, as it would on SIGTERM.
@@ -102,10 +102,7 @@ impl Volume {
                 let cache = self.store.cache.clone();
                 self.store.runtime().spawn_blocking(move || send(&cache.flush(), size, reply));
             }
-            (Some(REFRESH), Ok(inode)) => {
-                self.store.tree.refresh(&inode.key);
-                send(&self.names.recall(), size, reply);
-            }
+            (Some(REFRESH), Ok(inode)) => send(&self.store.tree.refresh(&inode.key), size, reply),
             (Some(STOP), _) => {
                 send(&(), size, reply);
                 self.stop.notify_one();

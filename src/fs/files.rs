@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fuser::{Errno, FileHandle, INodeNo, ReplyData, Request};
 
 use super::inodes::Kind;
-use super::{Volume, errno, names};
+use super::{NAME_LIFETIME, Volume, errno};
 use crate::pager::{self, Handle};
 use crate::predict::Read;
 use crate::tree::{Found, Node};
@@ -29,7 +29,7 @@ impl Volume {
             Some(Found { node: Some(Node::File(now)), .. })
                 if (&now.version, now.len) == (&object.version, object.len) => {}
             Some(_) => return Err(Errno::ESTALE),
-            None if file.was_contradicted(names::BRIEF) => return Err(Errno::ESTALE),
+            None if file.was_contradicted(NAME_LIFETIME) => return Err(Errno::ESTALE),
             _ => {}
         }
         Ok(self.files.insert(Handle::open(&self.store, file, self.store.counters.program(request.pid()))))

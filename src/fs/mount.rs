@@ -63,7 +63,7 @@ impl Mount {
             settings,
             mounted: SystemTime::now(),
             direct_io: false.into(),
-            names: Default::default(),
+
             linger: Default::default(),
             files: Default::default(),
             folders: Default::default(),
@@ -72,10 +72,9 @@ impl Mount {
             stop: Default::default(),
         });
         let session = Session::new(Served(volume.clone()), point, &config).map_err(|error| explain(point, &error))?;
-        volume.names.connect(session.notifier());
+
         volume.linger.connect(&session);
-        let weak = Arc::downgrade(&volume);
-        volume.store.tree.when_contradicted(move || _ = weak.upgrade().map(|volume| volume.names.recall()));
+
         let mount = Self { volume: volume.clone(), mounted: table::at(point)? };
         std::thread::Builder::new().name("fuse".into()).spawn(move || {
             crate::sys::ask_for_short_slices();
