@@ -142,7 +142,10 @@ impl Filesystem for Served {
             async move { tree.lookup(&asked).await.map_err(|error| errno(&error)) },
             move |found| match found {
                 Ok(found) => later.enter(&key, found, reply),
-                Err(errno) => reply.error(errno),
+                Err(errno) => match later.stand_in(&key, errno) {
+                    Some(placeholder) => later.reply_entry(placeholder, Duration::ZERO, reply),
+                    None => reply.error(errno),
+                },
             },
         );
     }

@@ -124,10 +124,19 @@ impl Origin {
         Body::new(Arc::clone(self), key, object, range)
     }
 
+    /// Why no file of a pattern or a manifest seems to be there, if that is quick to tell.
+    pub(crate) async fn doubt(&self) -> Option<Error> {
+        if self.outage().is_some() {
+            return None;
+        }
+        let fault = tokio::time::timeout(Duration::from_secs(2), self.store.sample()).await.ok()?.err()?;
+        Some(Error::new(fault.kind(), fault.cause))
+    }
+
     /// Opens up to `connections` pooled connections in the background, so that the first reads need no handshake.
     pub(crate) fn warm(self: &Arc<Self>, connections: usize) {
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
-        if self.outage().is_some() || !self.store.is_remote() {
+        if self.outage().is_some() || !self.store.is_worth_warming() {
             return;
         }
         for _ in 0..connections {

@@ -87,8 +87,9 @@ impl Tree {
     }
 
     pub(crate) fn absent(&self, key: &str) -> Error {
+        let is_pattern = key.contains(['*', '{']);
         let advice =
-            if key.contains('*') { "mount the folder, and use the pattern under the mount" } else { "check the name" };
+            if is_pattern { "mount the folder, and use the pattern under the mount" } else { "check the name" };
         Error::new(ErrorKind::NotFound, format!("there is no file or folder at {}; {advice}", self.origin.url(key)))
     }
 
@@ -124,6 +125,9 @@ impl Tree {
         answers.into_iter().flatten().find_map(|(listing, entry)| {
             // What is saved of one name may be older than its folder's saved listing, which need not be in memory.
             let lifetime = self.lifetime(prefix, &listing).filter(|_| !listing.is_stand_in())?;
+            if !listing.is_whole() {
+                self.keep_name(key, &listing);
+            }
             match listing.get(entry) {
                 Some(Entry::Folder) => Some(Found { node: Some(Node::Folder), lifetime }),
                 Some(Entry::File(object)) => Some(Found { node: Some(Node::File(object.clone()?)), lifetime }),
@@ -160,10 +164,16 @@ impl Tree {
         Ok(self.found(prefix, &answer))
     }
 
-    /// Forgets what is known of one name, because the origin has contradicted it.
+    /// Whether a folder's listing shows a file of that name and says no more of it.
+    pub(crate) fn shows_bare_name(&self, key: &str) -> bool {
+        let (prefix, name) = split(key);
+        self.memory.lock().get(prefix).is_some_and(|listing| listing.get(name) == Some(&Entry::File(None)))
+    }
+
+    /// The origin has contradicted what is known of a name. Tables are rewritten as a whole, so this forgets all of its.
     pub(crate) fn forget(&self, key: &str) {
-        let prefix = split(key).0;
-        self.memory.lock().forget(|known| known == key || known == prefix);
+        let table = table_of(key);
+        self.memory.lock().forget(|known| table_of(known) == table);
     }
 
     /// Forgets a name, and everything below it.
@@ -202,6 +212,20 @@ pub(crate) fn split(key: &str) -> (&str, &str) {
 /// The prefix of the names in the folder `key`.
 pub(crate) fn prefix_of(key: &str) -> String {
     if key.is_empty() { String::new() } else { format!("{key}/") }
+}
+
+/// `day=7`, or just `07`.
+fn is_partition(name: &str) -> bool {
+    name.contains('=') || name.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The prefix of the folder that a key or prefix lies in, above any partitions.
+fn table_of(key: &str) -> &str {
+    let mut prefix = split(key).0;
+    while let Some((above, _)) = prefix.strip_suffix('/').map(split).filter(|(_, name)| is_partition(name)) {
+        prefix = above;
+    }
+    prefix
 }
 
 /// Delta's and Iceberg's logs, where a new file is a new version of the table.

@@ -60,6 +60,16 @@ def test_a_query_over_a_folder_that_cannot_be_listed_fails(scene, origin, mount,
         assert dict(zip(shapes, counts, strict=True)) == dict.fromkeys(shapes, "error"), broken
 
 
+@pytest.mark.parametrize("status", [400, 403])
+@pytest.mark.parametrize("source", ["/", "/day={0..2}/hour=0/part-0.parquet"], ids=["index pages", "pattern"])
+def test_a_query_over_a_listed_file_that_cannot_be_looked_up_fails(scene, origin, mount, table, source, status):
+    origin.fault = lambda request: status if request.key == "day=1/hour=0/part-0.parquet" else None
+    lake = mount(origin.web + source)
+    assert count_rows(scene, "duckdb", [lake / shape for shape in STARS]) == ["error"] * len(STARS)
+    origin.fault = lambda request: None
+    assert count_rows(scene, "duckdb", [lake / STARS[0]]) == ["2400"]
+
+
 def test_a_glob_fails_offline_on_a_folder_that_was_never_listed(scene, mount, table):
     with mount() as lake:
         assert count_rows(scene, "glob", [lake / "day=[01]/*/*"]) == ["1600"]

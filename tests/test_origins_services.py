@@ -117,6 +117,21 @@ def test_a_pattern_keeps_the_folders_that_it_varies_and_tolerates_a_gap(scene, o
         assert error_of((lake / "y=2/t").read_bytes) == errno.ENOENT
 
 
+def test_a_pattern_that_names_no_file_mounts_with_a_warning(scene, origin):
+    scene.put("t9", b"")
+    for pattern, is_wrong in [("/t{0..9}", False), ("/u{0..9}", True)]:
+        with scene.mount(origin.web + pattern) as lake:
+            assert ("none of the files" in lake.log() and "404" in lake.log()) == is_wrong
+
+
+def test_the_files_of_a_pattern_are_looked_up_ahead_of_a_reader(scene, origin):
+    for index in range(40):
+        scene.put(f"t{index:02}", b"")
+    with scene.mount(origin.web + "/t{00..39}") as lake:
+        assert (lake / "t00").exists() and (lake / "t01").exists()
+        eventually(lambda: {"t02", "t03", "t04"} <= {request.key for request in origin.log})
+
+
 def test_a_manifest_gathers_files_from_anywhere(scene, origin):
     scene.put("1/a b", b"web"), scene.put("2/b", b"s3"), scene.put("3/b", b"file")
     lines = ["\ufeff# sources", f"{origin.web}/1/a%20b", "", f"{S3}/2/b  ", f"{scene.root.as_uri()}/3/b\tk=3/b"]

@@ -104,6 +104,37 @@ def test_opening_many_names_in_a_huge_folder_lists_it_and_opening_a_few_does_not
     assert sum(request.key.startswith("many/") for request in origin.log) < 30
 
 
+def test_names_opened_deep_in_a_huge_folder_stay_open_offline(scene, origin, mount):
+    origin.page_size = 10
+    for index in range(200):
+        scene.put(f"{index:03}", b"%d" % index)
+
+    def read(lake):
+        for index in range(20, 50):
+            assert (lake / f"{index:03}").read_bytes() == b"%d" % index
+            origin.settle(0.02)
+
+    with mount() as lake:
+        read(lake)
+    assert not any(request.method == "HEAD" and request.key == "049" for request in origin.log)
+    with mount():
+        pass  # which saves the first page anew
+    read(mount(offline=True))
+
+
+def test_one_replaced_file_casts_doubt_on_its_whole_table_and_no_other(scene, origin, mount):
+    keys = [f"{table}/day={day}/07/t" for table in ("rewritten", "other") for day in range(3)]
+    for key in keys:
+        scene.put(key, b"old")
+    lake = mount(ttl="1h")
+    assert {(lake / key).stat().st_size for key in keys} == {3}
+    origin.settle()
+    for key in keys:
+        scene.put(key, b"newer")
+    assert error_of((lake / keys[0]).read_bytes) == errno.ESTALE
+    eventually(lambda: [(lake / key).stat().st_size for key in keys] == [5, 5, 5, 3, 3, 3])
+
+
 def test_folder_markers_are_folders(scene, origin, mount):
     scene.put("full/x", b"x")
     origin.extra_keys = ["empty/", "full/"]

@@ -116,6 +116,9 @@ impl MountArgs {
             tracing::warn!("{why}; the mount will look empty, but its files open by name");
         }
         store.warm();
+        if let Some(why) = runtime.block_on(store.origin.doubt()) {
+            tracing::warn!("none of the files that were tried answers; {why}");
+        }
         let (uid, gid) = (self.uid.unwrap_or(geteuid().as_raw()), self.gid.unwrap_or(getegid().as_raw()));
         let settings = Settings {
             source: source.to_string(),

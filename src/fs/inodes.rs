@@ -17,7 +17,7 @@ use crate::origin::Object;
 pub(super) enum Kind {
     Folder,
     File(Object),
-    /// Stands in a folder that cannot be listed, and fails when it is read.
+    /// Stands in for what cannot be listed or looked up, and fails when it is read.
     Placeholder {
         is_folder: bool,
         errno: Errno,

@@ -1,4 +1,4 @@
-//! Makes a glob fail on a folder that cannot be listed.
+//! Makes a glob fail on a folder that cannot be listed, and on a listed file that cannot be looked up.
 //!
 //! DuckDB's and Python's globs pass over such a folder, and the query returns too few rows with no error. So before the
 //! error, the folder shows files and a folder that fail when they are read. They are named after what other folders at
@@ -12,6 +12,7 @@ use fuser::Errno;
 use lru::LruCache;
 use parking_lot::Mutex;
 
+use super::Volume;
 use super::inodes::{Inode, Kind};
 use crate::origin::Entry;
 use crate::tree::prefix_of;
@@ -42,6 +43,15 @@ impl Default for Placeholders {
 
 fn depth(folder: &Inode) -> usize {
     prefix_of(&folder.key).matches('/').count()
+}
+
+impl Volume {
+    /// For a listed file whose lookup has failed. DuckDB's glob drops a name that it cannot `stat`, so the error must
+    /// wait until the file is opened.
+    pub(super) fn stand_in(&self, key: &str, errno: Errno) -> Option<Inode> {
+        let is_hidden = errno != Errno::ENOENT && errno != Errno::EINTR && self.store.tree.shows_bare_name(key);
+        is_hidden.then(|| Inode { key: key.into(), kind: Kind::Placeholder { is_folder: false, errno } })
+    }
 }
 
 impl Placeholders {

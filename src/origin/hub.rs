@@ -47,7 +47,7 @@ impl Hub {
             home: http::parse_url(&endpoint).map_err(|fault| Error::invalid(fault.cause))?,
             scope: format!("hf:{endpoint}/{}/{}@{}", repository.kind, repository.id, repository.revision),
             endpoint,
-            token: Keeper::new(options, || async { find_token() }),
+            token: Keeper::new(options, |_| async { find_token() }),
             http: Client::new(options)?,
             downloads: Downloads::new(Server::ObjectStore),
             targets: Targets::new(),
@@ -142,6 +142,11 @@ impl Hub {
 impl Store for Hub {
     fn scope(&self) -> &str {
         &self.scope
+    }
+
+    /// The bytes come from another host, and every call to this one counts against the rate limit.
+    fn is_worth_warming(&self) -> bool {
+        false
     }
 
     fn revision(&self) -> Option<String> {

@@ -43,7 +43,7 @@ impl Store for Local {
         Traits::PLAIN_FOLDERS
     }
 
-    fn is_remote(&self) -> bool {
+    fn is_worth_warming(&self) -> bool {
         false
     }
 

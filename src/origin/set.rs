@@ -5,6 +5,7 @@ use std::ops::{Bound, Range};
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
+use futures_util::TryFutureExt;
 use futures_util::future::select_ok;
 
 use super::fault::Fault;
@@ -93,7 +94,7 @@ impl Store for Set {
     }
 
     fn traits(&self) -> Traits {
-        Traits::PLAIN_FOLDERS
+        Traits { sizeless: true, ..Traits::PLAIN_FOLDERS }
     }
 
     async fn stat(&self, name: &str) -> Result<Entry, Fault> {
@@ -138,6 +139,17 @@ impl Store for Set {
             })
         });
         select_ok(pings).await.map(drop)
+    }
+
+    async fn sample(&self) -> Result<(), Fault> {
+        let spread = self.members.keys().step_by(self.members.len().div_ceil(PROBED).max(1));
+        let names = spread.chain(self.members.keys().next_back());
+        let tries = names.map(|name| {
+            Box::pin(self.stat(name).map_err(move |fault| {
+                Fault::new(fault.class, format!("cannot open {}: {}", self.url(name), fault.cause))
+            }))
+        });
+        if self.members.is_empty() { Ok(()) } else { select_ok(tries).await.map(drop) }
     }
 
     async fn renew(&self) {

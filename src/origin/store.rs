@@ -21,11 +21,15 @@ pub(crate) struct Traits {
     pub(crate) implicit_folders: bool,
     /// A folder may have no listing, and files may exist that no listing shows.
     pub(crate) open_names: bool,
+    /// Listings give only names, so each file takes a request of its own.
+    pub(crate) sizeless: bool,
 }
 
 impl Traits {
-    pub(super) const OBJECT_STORE: Self = Self { flat: true, implicit_folders: true, open_names: false };
-    pub(super) const PLAIN_FOLDERS: Self = Self { flat: false, implicit_folders: false, open_names: false };
+    pub(super) const OBJECT_STORE: Self =
+        Self { flat: true, implicit_folders: true, open_names: false, sizeless: false };
+    pub(super) const PLAIN_FOLDERS: Self =
+        Self { flat: false, implicit_folders: false, open_names: false, sizeless: false };
 }
 
 /// A request for one page of a listing.
@@ -67,7 +71,8 @@ pub(super) trait Store: Send + Sync {
 
     fn traits(&self) -> Traits;
 
-    fn is_remote(&self) -> bool {
+    /// Whether a ping leaves a connection that reads can use.
+    fn is_worth_warming(&self) -> bool {
         true
     }
 
@@ -84,6 +89,11 @@ pub(super) trait Store: Send + Sync {
 
     /// Succeeds if the origin gives any answer about `key`, a refusal included. No object bytes move.
     async fn ping(&self, key: &str) -> Result<(), Fault>;
+
+    /// Tries a few of the files, where a listing shows them without asking the origin.
+    async fn sample(&self) -> Result<(), Fault> {
+        Ok(())
+    }
 
     /// Called after a refusal, before the one attempt that follows it.
     async fn renew(&self) {}

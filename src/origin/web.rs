@@ -101,7 +101,7 @@ impl Store for Web {
     }
 
     fn traits(&self) -> Traits {
-        Traits { open_names: true, ..Traits::PLAIN_FOLDERS }
+        Traits { open_names: true, sizeless: true, ..Traits::PLAIN_FOLDERS }
     }
 
     async fn stat(&self, key: &str) -> Result<Entry, Fault> {

@@ -1,7 +1,7 @@
 //! Asks ahead when a reader goes through names one by one.
 //!
-//! Index pages have no flat listing and give no sizes, so a glob would otherwise take a round trip for every folder and
-//! every file. So would a scan of a huge folder that it has not listed, or whose listing has run out.
+//! Index pages, patterns and manifests have no flat listing and give no sizes, so a glob would otherwise take a round trip
+//! for every folder and every file. So would a scan of a huge folder that it has not listed, or whose listing has run out.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -40,6 +40,7 @@ impl Tree {
         // The listing grows by a multiple each time, so that copying it costs no more than fetching it.
         if let Some(start) = start.filter(|start| self.lifetime(prefix, start).is_some())
             && start.strays.fetch_add(1, Relaxed) + 1 == FEW.max(start.rows().len() / PAGE_KEYS)
+            && !self.memory.lock().pending.contains_key(&Request::Whole(prefix.into()))
         {
             self.ask(Request::More(prefix.into()));
         }
@@ -51,7 +52,7 @@ impl Tree {
     /// If the sibling of this kind before `key` is known, the next ones that are not, as `spell` names them in memory.
     fn unknown_after(&self, key: &str, kind: &Entry, spell: fn(&str) -> String) -> Vec<String> {
         let (prefix, name) = split(key);
-        if !self.origin.traits().open_names || self.ttl.is_zero() || self.origin.outage().is_some() {
+        if !self.origin.traits().sizeless || self.ttl.is_zero() || self.origin.outage().is_some() {
             return Vec::new();
         }
         let mut memory = self.memory.lock();

@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 
 use super::listing::{Listing, Row, is_nameable};
-use super::{BRIEF, Tree, prefix_of, split};
+use super::{BRIEF, Tree, is_partition, prefix_of, split};
 use crate::origin::{Depth, Entry, Error, ErrorKind, Page};
 
 /// Some 300 MB of memory. An origin that lists without end is refused at one of these two.
@@ -147,9 +147,7 @@ impl Tree {
         if first.is_whole() {
             return Ok(first);
         }
-        let listing = self.go_on(prefix, &first, usize::MAX).await;
-        self.memory.lock().paging.remove(prefix);
-        Ok(self.keep(prefix, listing?))
+        self.go_on(&Request::Whole(prefix.into()), &first, usize::MAX).await
     }
 
     async fn more(&self, prefix: &str) -> Answer {
@@ -157,16 +155,21 @@ impl Tree {
         if start.is_whole() {
             return Ok(start);
         }
-        let listing = self.go_on(prefix, &start, start.strays.load(Relaxed).max(1) * PAGES_PER_STRAY).await;
-        self.memory.lock().paging.remove(prefix);
-        Ok(self.keep(prefix, listing?))
+        self.go_on(&Request::More(prefix.into()), &start, start.strays.load(Relaxed).max(1) * PAGES_PER_STRAY).await
+    }
+
+    async fn go_on(&self, request: &Request, start: &Listing, pages: usize) -> Answer {
+        let listing = self.extend(request, start, pages).await;
+        self.memory.lock().paging.remove(request);
+        Ok(self.keep(request.name(), listing?))
     }
 
     /// The start of a listing, and up to `pages` that follow it.
-    async fn go_on(&self, prefix: &str, start: &Listing, pages: usize) -> Result<Listing, Error> {
+    async fn extend(&self, request: &Request, start: &Listing, pages: usize) -> Result<Listing, Error> {
+        let prefix = request.name();
         let (mut rows, mut next, mut seen) = (start.rows().to_vec(), start.next.clone(), HashSet::new());
         while let Some(cursor) = next.take_if(|_| seen.len() < pages) {
-            self.memory.lock().heard(prefix);
+            self.memory.lock().heard(request);
             if rows.len() > MAX_NAMES || seen.len() == MAX_PAGES || !seen.insert(cursor.clone()) {
                 let url = self.origin.url(prefix);
                 let limits =
@@ -211,7 +214,7 @@ impl Tree {
             (stat, if maybe { Some(as_folder().await) } else { None })
         };
         // With no index pages there is no telling, so names that look like partitions are taken for folders.
-        let partition = name.contains('=') || name.bytes().all(|byte| byte.is_ascii_digit());
+        let partition = is_partition(name);
         let entry = match (stat, folder) {
             (_, Some(Ok(true))) => Some(Entry::Folder),
             (Ok(entry), _) => Some(entry),

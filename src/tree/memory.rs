@@ -33,7 +33,7 @@ pub(super) struct Memory {
     pub(super) standing_in: Option<SystemTime>,
     pub(super) warned: Option<Instant>,
     /// When each long listing that is under way got its latest page.
-    pub(super) paging: HashMap<String, Instant>,
+    pub(super) paging: HashMap<Request, Instant>,
     pub(super) walks: Vec<Walk>,
 }
 
@@ -84,9 +84,9 @@ impl Memory {
     }
 
     /// Notes that a page of a long listing has come.
-    pub(super) fn heard(&mut self, prefix: &str) {
+    pub(super) fn heard(&mut self, request: &Request) {
         self.silent_since = Instant::now();
-        self.paging.insert(prefix.into(), self.silent_since);
+        self.paging.insert(request.clone(), self.silent_since);
     }
 
     pub(super) fn forget(&mut self, concerns: impl Fn(&str) -> bool) {

@@ -63,8 +63,7 @@ impl Tree {
         let mut overdue = overdue.map(|(request, _)| request.name().trim_end_matches('/'));
         let is_mute = memory.silent_since.elapsed() >= PATIENCE
             && overdue.next().is_some_and(|one| overdue.any(|other| other != one));
-        let last_page = memory.paging.get(request.name()).filter(|_| matches!(request, Request::Whole(_)));
-        !is_mute && last_page.unwrap_or(&began).elapsed() < PATIENCE
+        !is_mute && memory.paging.get(request).unwrap_or(&began).elapsed() < PATIENCE
     }
 
     fn stand_in(&self, why: &dyn std::fmt::Display) {

@@ -24,6 +24,15 @@ impl Tree {
         listing
     }
 
+    /// Keeps by itself a name that the start of a huge folder shows, since the next start that is saved may not reach it.
+    pub(super) fn keep_name(&self, key: &str, start: &Listing) {
+        if let Some(entry) = start.get(split(key).1).filter(|entry| **entry != Entry::File(None)) {
+            let own = Arc::new(Listing::of_name(Some(entry.clone()), start.asked));
+            self.memory.lock().put(key, &own);
+            self.save(key, &own);
+        }
+    }
+
     pub(super) fn save(&self, name: &str, listing: &Arc<Listing>) {
         let asked = SystemTime::now() - listing.age().unwrap_or_default();
         self.cache.save_listing(self.origin.scope(), name, asked, listing.clone());
