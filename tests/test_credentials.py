@@ -158,6 +158,70 @@ def test_held_files_are_read_while_the_credential_service_is_down(scene, origin,
     assert reads(scene, env=env, timeout=1)
 
 
+@pytest.mark.parametrize("trouble", [lambda: time.sleep(1.3), lambda: Reply(503)], ids=["slow", "failing"])
+def test_a_metadata_service_that_is_still_starting_is_waited_for(scene, origin, identity, trouble):
+    scene.put("t", b"bytes"), admit_issued(origin, identity)
+    identity.fault = lambda call: trouble() if len(identity.calls) <= 2 else None
+    assert reads(scene, env=aws_setup("instance", scene, identity))
+
+
+def test_an_instance_role_is_found_where_no_session_token_arrives(scene, origin, identity):
+    def one_hop_too_far(call):
+        if call.method == "PUT":
+            time.sleep(100)
+        elif "x-aws-ec2-metadata-token" not in call.headers:
+            call.headers["x-aws-ec2-metadata-token"] = PROOF
+
+    scene.put("t", b"bytes"), admit_issued(origin, identity)
+    identity.fault, env = one_hop_too_far, aws_setup("instance", scene, identity)
+    assert "instance's role" in refusal(scene, env=env | {"AWS_EC2_METADATA_V1_DISABLED": "true"})
+    assert reads(scene, env=env)
+
+
+def test_held_files_are_read_when_a_role_has_run_out_and_its_service_is_down(scene, origin, identity):
+    scene.put("t", b"bytes")
+    identity.lifetime = 2
+    with Gcs() as gcs:
+        gcs.put("t", b"bytes")
+        gcs.admits = lambda call: identity.is_valid(call.headers["Authorization"])
+        env = gcs.env | {"GCE_METADATA_HOST": identity.url.removeprefix("http://"), "NO_GCE_CHECK": None}
+        with scene.mount(gcs.source, env=env, ttl="1s") as lake:
+            assert (lake / "t").read_bytes() == b"bytes"
+            identity.fault = lambda call: Reply(503)
+            time.sleep(3)
+            for _ in range(3):
+                assert (lake / "t").read_bytes() == b"bytes"
+
+
+def test_sts_is_asked_again_when_it_throttles_and_quoted_when_it_refuses(scene, origin, identity):
+    def error(code):
+        return Reply(400, {}, f"<ErrorResponse><Error><Code>{code}</Code></Error></ErrorResponse>".encode())
+
+    scene.put("t", b"bytes"), admit_issued(origin, identity)
+    env, identity.fault = aws_setup("web identity", scene, identity), lambda call: error("InvalidIdentityToken")
+    assert "InvalidIdentityToken" in refusal(scene, env=env)
+    identity.calls.clear()
+    identity.fault = lambda call: error("Throttling") if len(identity.calls) == 1 else None
+    assert reads(scene, env=env)
+
+
+def test_a_relative_path_to_the_keys_works_after_a_renewal_in_the_background(scene, origin):
+    scene.put("t", b"bytes")
+    write(scene.folder / "keys", keys("default", "old")), admit_key(origin, "old")
+    scene.pqfs("mount", S3, scene.at, env=NO_KEYS | {"AWS_SHARED_CREDENTIALS_FILE": "keys"}, check=True)
+    write(scene.folder / "keys", keys("default", "new")), admit_key(origin, "new")
+    assert (scene.at / "t").read_bytes() == b"bytes"
+
+
+def test_the_aws_files_may_be_as_loose_as_the_cli_allows(scene, origin):
+    scene.put("t", b"bytes"), admit_key(origin, "usual")
+    write(scene.home / ".aws/credentials", keys("default", "usual").replace("\n", "\r\n  "))
+    services = f"[services mine]\n s3 =\n   endpoint_url = {origin.url}\n"
+    write(scene.home / ".aws/config", f"[default]\n\t# mine\n\tregion: eu-north-1\n\tservices = mine\n{services}")
+    assert reads(scene, env=NO_KEYS | {"AWS_ENDPOINT_URL": None, "AWS_REGION": None})
+    assert all("/eu-north-1/s3/" in request.headers["Authorization"] for request in origin.log)
+
+
 def test_without_credentials_a_public_bucket_mounts_and_a_private_one_says_where_pqfs_looked(scene, origin, identity):
     scene.put("t", b"bytes")
     env = NO_KEYS | {"AWS_EC2_METADATA_SERVICE_ENDPOINT": identity.url}
@@ -242,7 +306,7 @@ def test_googles_application_defaults_are_found(scene, identity, kind):
             assert (lake / "t").read_bytes() == b"bytes"
 
 
-@pytest.mark.parametrize("kind", ["secret", "federation", "machine", "app service", "cli"])
+@pytest.mark.parametrize("kind", ["secret", "federation", "machine", "app service", "azure ml", "cli"])
 def test_azure_identities_are_found(scene, identity, kind):
     principal = {"AZURE_CLIENT_ID": "client", "AZURE_TENANT_ID": "tenant", "AZURE_AUTHORITY_HOST": identity.url}
     login = json.dumps({"accessToken": identity.issue(), "expires_on": int(time.time()) + 3600})
@@ -252,6 +316,7 @@ def test_azure_identities_are_found(scene, identity, kind):
         "federation": principal | {"AZURE_FEDERATED_TOKEN_FILE": write(scene.home / "token", PROOF)},
         "machine": {"AZURE_POD_IDENTITY_AUTHORITY_HOST": identity.url},
         "app service": {"IDENTITY_ENDPOINT": f"{identity.url}/msi", "IDENTITY_HEADER": PROOF},
+        "azure ml": {"MSI_ENDPOINT": f"{identity.url}/msi", "MSI_SECRET": PROOF},
         "cli": {"AZURE_TOKEN_CREDENTIALS": "dev", "PATH": f"{scene.home}/bin:{scene.env['PATH']}"},
     }[kind]
 
@@ -263,6 +328,17 @@ def test_azure_identities_are_found(scene, identity, kind):
     with Mock() as account:
         account.fault = blob
         assert reads(scene, "az://lake/t", env=env, endpoint=account.url)
+
+
+def test_a_connection_string_serves_only_the_account_in_its_endpoint(scene):
+    with Mock() as server:
+        server.fault = lambda call: ranged(call, b"bytes", {"ETag": '"1"'}) if call.path == "/dev/lake/t" else None
+        env = {"AZURE_STORAGE_CONNECTION_STRING": f"BlobEndpoint={server.url}/dev;SharedAccessSignature=sig=hush"}
+        assert reads(scene, "abfss://lake@dev.dfs.core.windows.net/t", env=env)
+        assert {call.query.get("sig") for call in server.calls} == {"hush"}
+        server.calls.clear()
+        refusal(scene, "abfss://lake@prod.dfs.core.windows.net/t", env=env, endpoint=f"{server.url}/prod")
+        assert {call.query.get("sig") for call in server.calls} == {None}
 
 
 def test_the_hubs_token_file_is_found(scene):

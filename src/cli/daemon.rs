@@ -1,5 +1,6 @@
 //! Going to the background, and telling whoever started us that the mount is ready.
 
+use std::ffi::OsStr;
 use std::fs::{File, OpenOptions};
 use std::io::{self, PipeWriter, Read, Write};
 use std::os::linux::net::SocketAddrExt;
@@ -44,12 +45,22 @@ impl Starting {
     pub(super) fn detach(mut self, log: Option<&File>) -> io::Result<()> {
         let nothing = OpenOptions::new().read(true).write(true).open("/dev/null")?;
         setsid()?;
-        std::env::set_current_dir("/")?;
+        if !has_relative_settings() {
+            std::env::set_current_dir("/")?;
+        }
         dup2_stdin(&nothing)?;
         dup2_stdout(&nothing)?;
         dup2_stderr(log.unwrap_or(&nothing))?;
         self.0.write_all(&[0])
     }
+}
+
+/// Whether a cloud's variable names a file by a relative path. It is read again at each renewal, so we must stay here.
+fn has_relative_settings() -> bool {
+    const CLOUDS: [&str; 6] = ["AWS_", "AZURE_", "CLOUDSDK_", "GOOGLE_", "HF_", "SSL_CERT_"];
+    let is_cloud = |name: &OsStr| CLOUDS.iter().any(|cloud| name.as_bytes().starts_with(cloud.as_bytes()));
+    std::env::vars_os()
+        .any(|(name, value)| is_cloud(&name) && Path::new(&value).is_relative() && Path::new(&value).exists())
 }
 
 /// `CACHE/logs/mnt-lake.log` for a mount at `/mnt/lake`.

@@ -63,7 +63,7 @@ impl OriginArgs {
             profile: self.profile.clone().or(base.profile),
             anonymous: self.anonymous || (base.anonymous && self.profile.is_none()),
             requester_pays: self.requester_pays || base.requester_pays,
-            ca_bundle: self.ca_bundle.clone().or(base.ca_bundle),
+            ca_bundle: self.ca_bundle.as_ref().and_then(|path| std::path::absolute(path).ok()).or(base.ca_bundle),
             headers: if self.headers.is_empty() { base.headers } else { self.headers.clone() },
             offline: self.offline || base.offline,
             timeout: self.timeout.unwrap_or(base.timeout),

@@ -43,7 +43,9 @@ impl Azure {
             account: account.name.clone(),
             scope: format!("az:{base}"),
             base,
-            credentials: Keeper::new(options, move || identity::find(Arc::clone(&account), Arc::clone(&client))),
+            credentials: Keeper::new(options, move |wait| {
+                identity::find(Arc::clone(&account), Arc::clone(&client), wait)
+            }),
             http,
             downloads: Downloads::new(Server::ObjectStore),
         })

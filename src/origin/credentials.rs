@@ -17,6 +17,11 @@ const REFRESH_AHEAD: Duration = Duration::from_secs(4 * 60);
 /// The least time between two searches that fail, or that refusals ask for.
 const REST: Duration = Duration::from_secs(1);
 
+/// A metadata service is one hop away. Elsewhere its address swallows packets, and every anonymous mount waits this long.
+pub(super) const GLANCE: Duration = Duration::from_secs(1);
+/// How long one gets when its credential is known to be needed. A new pod's takes some seconds to start.
+const INSIST: Duration = Duration::from_secs(3);
+
 /// The outcome of a search.
 pub(super) struct Lease<T> {
     /// `None` if nothing was found, in which case requests go unsigned.
@@ -25,15 +30,23 @@ pub(super) struct Lease<T> {
     expires: Option<SystemTime>,
     /// Where it came from, or else where the search looked.
     place: String,
+    /// A metadata service did not answer, so there may be something after all.
+    unheard: bool,
 }
 
 impl<T> Lease<T> {
     pub(super) fn found(value: T, expires: Option<SystemTime>, place: impl Into<String>) -> Self {
-        Self { value: Some(value), expires, place: place.into() }
+        Self { value: Some(value), expires, place: place.into(), unheard: false }
     }
 
     pub(super) fn nothing(places: &[impl AsRef<str>]) -> Self {
-        Self { value: None, expires: None, place: places.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", ") }
+        let place = places.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+        Self { value: None, expires: None, place, unheard: false }
+    }
+
+    /// Notes how the request to a metadata service failed, if there was one.
+    pub(super) fn after(self, fault: Option<Fault>) -> Self {
+        Self { unheard: fault.is_some_and(|fault| fault.kind() == ErrorKind::Unreachable), ..self }
     }
 
     fn is_valid(&self) -> bool {
@@ -48,7 +61,8 @@ pub(super) fn failed(place: &str, fault: &Fault) -> Fault {
 }
 
 type Outcome<T> = Result<Arc<Lease<T>>, Fault>;
-type Search<T> = Box<dyn Fn() -> BoxFuture<'static, Result<Lease<T>, Fault>> + Send + Sync>;
+/// It is told how long to wait for a metadata service.
+type Search<T> = Arc<dyn Fn(Duration) -> BoxFuture<'static, Result<Lease<T>, Fault>> + Send + Sync>;
 
 pub(super) struct Keeper<T> {
     /// `None` under `--anonymous`.
@@ -63,17 +77,20 @@ struct State<T> {
     running: Option<Shared<BoxFuture<'static, Outcome<T>>>>,
     failure: Option<(Instant, Fault)>,
     renewed: Option<Instant>,
+    /// A search has insisted in vain. A public bucket refuses absent keys too, and must not cost that each time.
+    insisted: bool,
 }
 
 impl<T: Send + Sync + 'static> Keeper<T> {
     /// The first search runs with the first request.
-    pub(super) fn new<F>(options: &Options, search: impl Fn() -> F + Send + Sync + 'static) -> Self
+    pub(super) fn new<F>(options: &Options, search: impl Fn(Duration) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Lease<T>, Fault>> + Send + 'static,
     {
-        let search: Option<Search<T>> = if options.anonymous { None } else { Some(Box::new(move || search().boxed())) };
+        let search: Option<Search<T>> =
+            if options.anonymous { None } else { Some(Arc::new(move |wait| search(wait).boxed())) };
         let lease = options.anonymous.then(|| Arc::new(Lease::nothing(&[""])));
-        let state = State { lease, refresh_at: None, running: None, failure: None, renewed: None };
+        let state = State { lease, refresh_at: None, running: None, failure: None, renewed: None, insisted: false };
         Self { search, limit: options.patience() * 3, state: Arc::new(Mutex::new(state)) }
     }
 
@@ -124,12 +141,14 @@ impl<T: Send + Sync + 'static> Keeper<T> {
 
     /// Joins the search that is under way, or starts one. It is a task of its own, so it outlives a cancelled read.
     fn start(&self, state: &mut State<T>) -> Shared<BoxFuture<'static, Outcome<T>>> {
+        let insists = state.lease.as_ref().is_some_and(|old| old.value.is_some() || old.unheard && !state.insisted);
+        state.insisted |= insists;
         let begin = || {
-            let (search, limit, shared) =
-                (self.search.as_ref().map(|search| search()), self.limit, Arc::clone(&self.state));
+            let (search, limit, shared) = (self.search.clone(), self.limit, Arc::clone(&self.state));
             let task = tokio::spawn(async move {
                 let found = match search {
-                    Some(search) => tokio::time::timeout(limit, search).await,
+                    Some(search) if insists => tokio::time::timeout(limit, insist(search)).await,
+                    Some(search) => tokio::time::timeout(limit, search(GLANCE)).await,
                     None => Ok(Ok(Lease::nothing(&[""]))),
                 };
                 let slow = || Fault::new(Class::Lost, "the search for credentials did not end");
@@ -141,10 +160,27 @@ impl<T: Send + Sync + 'static> Keeper<T> {
     }
 }
 
+async fn insist<T>(search: Search<T>) -> Result<Lease<T>, Fault> {
+    let began = Instant::now();
+    loop {
+        let lease = search(INSIST.saturating_sub(began.elapsed()).max(GLANCE)).await?;
+        if !lease.unheard || began.elapsed() >= INSIST {
+            return Ok(lease);
+        }
+        tokio::time::sleep(GLANCE / 4).await;
+    }
+}
+
 impl<T> State<T> {
     fn settle(&mut self, found: Result<Lease<T>, Fault>) -> Outcome<T> {
         self.running = None;
         let now = SystemTime::now();
+        // Going on unsigned would turn the service's outage into a refusal, for held files too.
+        let giver = self.lease.as_ref().filter(|old| old.value.is_some() && old.expires.is_some());
+        let found = found.and_then(|lease| match giver {
+            Some(old) if lease.unheard => Err(failed(&old.place, &Fault::new(Class::Lost, "it does not answer"))),
+            _ => Ok(lease),
+        });
         let mut lease = found.inspect_err(|fault| self.failure = Some((Instant::now(), fault.clone())))?;
         self.failure = None;
         // A metadata service that misses one request must not cost a credential that still works.
@@ -153,7 +189,7 @@ impl<T> State<T> {
             self.refresh_at = Some(now + REST);
             return Ok(old);
         }
-        if lease.value.is_none() {
+        if lease.value.is_none() && (self.insisted || !lease.unheard) {
             // Finding nothing is the slow search, and the refusal that often follows is no reason to repeat it.
             self.renewed = Some(Instant::now());
         }
@@ -170,7 +206,7 @@ mod tests {
     use super::*;
 
     fn state() -> State<u8> {
-        State { lease: None, refresh_at: None, running: None, failure: None, renewed: None }
+        State { lease: None, refresh_at: None, running: None, failure: None, renewed: None, insisted: false }
     }
 
     #[test]

@@ -61,7 +61,7 @@ impl Gcs {
             scope: format!("gs:{endpoint}/{bucket}"),
             endpoint,
             payer,
-            credentials: Keeper::new(options, move || identity::find(Arc::clone(&client), target.clone())),
+            credentials: Keeper::new(options, move |wait| identity::find(Arc::clone(&client), target.clone(), wait)),
             http,
             downloads: Downloads::new(Server::ObjectStore),
         })

@@ -150,7 +150,8 @@ impl<'a> Call<'a> {
             }
         }
         if since.elapsed().saturating_add(pause) >= limit {
-            return Err(fault);
+            let is_pause = matches!(fault.class, Class::Throttled(Some(_)));
+            return Err(if is_pause { fault.advise("a longer --timeout would wait for it") } else { fault });
         }
         if let Class::Throttled(Some(asked)) = fault.class {
             self.origin.pauses.begin(self.key, asked);

@@ -1,6 +1,7 @@
 //! S3 and compatible stores. `object_store` signs the requests; they are sent from here, because its own client hides
 //! a listing's status and folder markers, and fails a whole page on one odd key.
 
+mod files;
 mod identity;
 mod listing;
 mod settings;
@@ -30,6 +31,8 @@ pub(super) struct S3 {
     region: RwLock<Arc<str>>,
     scope: String,
     virtual_hosts: bool,
+    /// The part of a host at AWS that comes before the region.
+    service: String,
     credentials: Keeper<AwsCredential>,
     requester_pays: bool,
     http: Arc<Client>,
@@ -47,7 +50,14 @@ impl S3 {
             endpoint: settings.endpoint,
             region: RwLock::new(settings.region.into()),
             virtual_hosts: settings.virtual_hosts,
-            credentials: Keeper::new(options, move || identity::find(Arc::clone(&shared), Arc::clone(&client))),
+            service: format!(
+                "s3{}{}",
+                if settings.fips { "-fips" } else { "" },
+                if settings.dual_stack { ".dualstack" } else { "" }
+            ),
+            credentials: Keeper::new(options, move |wait| {
+                identity::find(Arc::clone(&shared), Arc::clone(&client), wait)
+            }),
             requester_pays: settings.requester_pays,
             http,
             downloads: Downloads::new(Server::ObjectStore),
@@ -59,7 +69,7 @@ impl S3 {
         match &self.endpoint {
             Some(endpoint) if self.virtual_hosts => endpoint.replacen("://", &format!("://{bucket}."), 1),
             Some(endpoint) => format!("{endpoint}/{bucket}"),
-            None => aws_url(bucket, region),
+            None => aws_url(bucket, &self.service, region),
         }
     }
 
@@ -169,12 +179,12 @@ impl Store for S3 {
 }
 
 /// A name with dots cannot be part of the host, since the certificate would not cover it.
-fn aws_url(bucket: &str, region: &str) -> String {
+fn aws_url(bucket: &str, service: &str, region: &str) -> String {
     let (fits_host, domain) = (bucket.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')), domain(region));
     if fits_host {
-        format!("https://{bucket}.s3.{region}.{domain}")
+        format!("https://{bucket}.{service}.{region}.{domain}")
     } else {
-        format!("https://s3.{region}.{domain}/{bucket}")
+        format!("https://{service}.{region}.{domain}/{bucket}")
     }
 }
 
@@ -188,8 +198,8 @@ mod tests {
 
     #[test]
     fn a_bucket_at_aws_is_part_of_the_host_where_its_name_allows() {
-        assert_eq!(aws_url("lake", "eu-west-1"), "https://lake.s3.eu-west-1.amazonaws.com");
-        assert_eq!(aws_url("my.lake", "cn-north-1"), "https://s3.cn-north-1.amazonaws.com.cn/my.lake");
+        assert_eq!(aws_url("lake", "s3-fips", "us-west-1"), "https://lake.s3-fips.us-west-1.amazonaws.com");
+        assert_eq!(aws_url("my.lake", "s3", "cn-north-1"), "https://s3.cn-north-1.amazonaws.com.cn/my.lake");
         assert!(!is_region("example.com/"));
     }
 }

@@ -61,13 +61,15 @@ pub(super) fn walk(document: &[u8], root: &str, mut visit: impl FnMut(Element<'_
     }
 }
 
-/// The code in an object store's error document.
+/// The code in the error document of an object store or of STS.
 pub(super) fn error_code(document: &[u8]) -> Option<String> {
-    let mut code = None;
-    let visit = |element: Element<'_>| {
-        if element.path == "Code" {
-            code = Some(element.text.to_owned());
-        }
-    };
-    walk(document, "Error", visit).ok().and(code)
+    [("Error", "Code"), ("ErrorResponse", "Error/Code")].into_iter().find_map(|(root, path)| {
+        let mut code = None;
+        let visit = |element: Element<'_>| {
+            if element.path == path {
+                code = Some(element.text.to_owned());
+            }
+        };
+        walk(document, root, visit).ok().and(code)
+    })
 }

@@ -61,7 +61,8 @@ class Identity(Mock):
             return header("Metadata-Flavor") == "Google"
         if call.query.get("resource") == "https://storage.azure.com/":
             machine = call.path == "/metadata/identity/oauth2/token" and header("Metadata") == "true"
-            return machine or header("X-Identity-Header") == PROOF
+            hosted = header("X-Identity-Header" if call.query["api-version"] >= "2019" else "Secret") == PROOF
+            return machine or hosted
         if call.path == "/tenant/oauth2/v2.0/token" and form.get("scope") == "https://storage.azure.com/.default":
             return PROOF in (form.get("client_secret"), form.get("client_assertion"))
         if "assertion" in form and self._key:

@@ -17,7 +17,7 @@ pub(super) struct Account {
 impl Account {
     pub(super) fn load(container: &Container, options: &Options) -> Result<Self, Error> {
         let connection = variable(&[CONNECTION]).unwrap_or_default();
-        let connected = field(&connection, "AccountName");
+        let connected = field(&connection, "AccountName").or_else(|| account_at(&field(&connection, "BlobEndpoint")?));
         let configured = variable(&["AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT"]);
         let named = container.account.as_ref().map(|(name, _)| name.clone());
         let name = named.or(configured.clone()).or(connected.clone());
@@ -48,6 +48,14 @@ impl Account {
             name: name.unwrap_or_default(),
         })
     }
+}
+
+/// A connection string for a SAS names its account only in the endpoint: in the host, or in an emulator's path.
+fn account_at(endpoint: &str) -> Option<String> {
+    let url = url::Url::parse(endpoint).ok()?;
+    let in_path = url.path_segments()?.find(|part| !part.is_empty());
+    let host = url.host_str()?;
+    host.split('.').next().filter(|_| host.contains(".blob.")).or(in_path).map(str::to_owned)
 }
 
 fn field(connection: &str, name: &str) -> Option<String> {

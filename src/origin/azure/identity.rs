@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
+use std::time::Duration;
 
 use object_store::azure::{AzureAccessKey, AzureCredential, split_sas};
 use reqwest::header::HeaderValue;
@@ -17,7 +18,11 @@ use crate::origin::options::variable;
 
 const RESOURCE: &str = "https://storage.azure.com/";
 
-pub(super) async fn find(account: Arc<Account>, http: Arc<Client>) -> Result<Lease<AzureCredential>, Fault> {
+pub(super) async fn find(
+    account: Arc<Account>,
+    http: Arc<Client>,
+    wait: Duration,
+) -> Result<Lease<AzureCredential>, Fault> {
     let bearer = |token: Token, place| Lease::found(AzureCredential::BearerToken(token.text), token.expires, place);
     if let Some((key, place)) = &account.key {
         let unfit = |why| failed(place, &Fault::invalid(why));
@@ -48,12 +53,21 @@ pub(super) async fn find(account: Arc<Account>, http: Arc<Client>) -> Result<Lea
     let chosen = variable(&["AZURE_TOKEN_CREDENTIALS"]).map(|chosen| chosen.trim().to_ascii_lowercase());
     let allowed = |names: [&str; 2]| chosen.as_deref().is_none_or(|chosen| names.contains(&chosen));
     let unasked = oauth::deserves_identity(&account.endpoint);
-    if let Some(request) = identity_request(unasked)?.filter(|_| allowed(["prod", "managedidentitycredential"])) {
-        let place = "the machine's managed identity";
-        if let Ok(token) = oauth::fetch(&http, request, Some(oauth::METADATA_TIMEOUT * 2)).await {
+    let mut fault = None;
+    if allowed(["prod", "managedidentitycredential"]) {
+        if let Some((request, place)) = hosted_request()? {
+            let token = oauth::fetch(&http, request, None).await.map_err(|fault| failed(place, &fault))?;
             return Ok(bearer(token, place));
         }
-        places.push(place);
+        if let Some(request) = machine_request(unasked)? {
+            let place = "the machine's managed identity";
+            // This service fetches a token when it is asked, so it is slower than the other clouds'.
+            match oauth::fetch(&http, request, Some(wait + Duration::from_secs(1))).await {
+                Ok(token) => return Ok(bearer(token, place)),
+                Err(why) => fault = Some(why),
+            }
+            places.push(place);
+        }
     }
     if allowed(["dev", "azureclicredential"]) && (unasked || chosen.is_some()) {
         if let Some(token) = command_line_login().await {
@@ -61,7 +75,7 @@ pub(super) async fn find(account: Arc<Account>, http: Arc<Client>) -> Result<Lea
         }
         places.push("az login");
     }
-    Ok(Lease::nothing(&places))
+    Ok(Lease::nothing(&places).after(fault))
 }
 
 /// With a secret, or with the federated token that AKS provides.
@@ -71,6 +85,9 @@ async fn service_principal(http: &Client) -> Result<Option<Token>, Fault> {
     let (name, proof) = match (own("CLIENT_SECRET"), own("FEDERATED_TOKEN_FILE")) {
         (Some(secret), _) => ("client_secret", secret),
         (None, Some(path)) => ("client_assertion", oauth::read_secret(Path::new(&path))?),
+        (None, None) if own("CLIENT_CERTIFICATE_PATH").is_some() => {
+            return Err(Fault::invalid("certificates are not supported; use a secret, a federated token or az login"));
+        }
         (None, None) => return Ok(None),
     };
     let scope = format!("{RESOURCE}.default");
@@ -85,24 +102,35 @@ async fn service_principal(http: &Client) -> Result<Option<Token>, Fault> {
     oauth::post_form(http, &url, &form).await.map(Some)
 }
 
-/// To the service that App Service names, or else to a virtual machine's.
-fn identity_request(unasked: bool) -> Result<Option<Request>, Fault> {
-    let machine =
-        variable(&["AZURE_POD_IDENTITY_AUTHORITY_HOST"]).or(unasked.then(|| "http://169.254.169.254".to_owned()));
-    let (endpoint, version) = match (variable(&["IDENTITY_ENDPOINT"]), machine) {
-        (Some(endpoint), _) => (endpoint, "2019-08-01"),
-        (None, Some(host)) => (format!("{}/metadata/identity/oauth2/token", host.trim_end_matches('/')), "2018-02-01"),
-        (None, None) => return Ok(None),
-    };
-    let client = variable(&["AZURE_CLIENT_ID"]);
-    let mut query = vec![("api-version", version), ("resource", RESOURCE)];
-    query.extend(client.as_deref().map(|client| ("client_id", client)));
-    let mut request = Request::new(Method::GET, http::locate(&endpoint, "", &query)?);
-    request.headers_mut().insert("metadata", HeaderValue::from_static("true"));
-    if let Some(proof) = variable(&["IDENTITY_HEADER"]) {
-        request.headers_mut().insert("x-identity-header", http::secret(&proof)?);
+/// To the service that App Service or Azure ML names, with the variable that does.
+fn hosted_request() -> Result<Option<(Request, &'static str)>, Fault> {
+    for (place, proof, header, version, client) in [
+        ("IDENTITY_ENDPOINT", "IDENTITY_HEADER", "x-identity-header", "2019-08-01", "client_id"),
+        ("MSI_ENDPOINT", "MSI_SECRET", "secret", "2017-09-01", "clientid"),
+    ] {
+        if let (Some(endpoint), Some(proof)) = (variable(&[place]), variable(&[proof])) {
+            let mut request = token_request(&endpoint, version, client)?;
+            request.headers_mut().insert(header, http::secret(&proof)?);
+            return Ok(Some((request, place)));
+        }
     }
-    Ok(Some(request))
+    Ok(None)
+}
+
+fn machine_request(unasked: bool) -> Result<Option<Request>, Fault> {
+    let host =
+        variable(&["AZURE_POD_IDENTITY_AUTHORITY_HOST"]).or(unasked.then(|| "http://169.254.169.254".to_owned()));
+    let endpoint = host.map(|host| format!("{}/metadata/identity/oauth2/token", host.trim_end_matches('/')));
+    endpoint.map(|endpoint| token_request(&endpoint, "2018-02-01", "client_id")).transpose()
+}
+
+fn token_request(endpoint: &str, version: &str, client_parameter: &str) -> Result<Request, Fault> {
+    let client = variable(&["AZURE_CLIENT_ID", "DEFAULT_IDENTITY_CLIENT_ID"]);
+    let mut query = vec![("api-version", version), ("resource", RESOURCE)];
+    query.extend(client.as_deref().map(|client| (client_parameter, client)));
+    let mut request = Request::new(Method::GET, http::locate(endpoint, "", &query)?);
+    request.headers_mut().insert("metadata", HeaderValue::from_static("true"));
+    Ok(request)
 }
 
 async fn command_line_login() -> Option<Token> {

@@ -10,9 +10,6 @@ use serde_json::Value;
 use crate::origin::fault::Fault;
 use crate::origin::http::{self, Client};
 
-/// A metadata service is one hop away. Elsewhere its address swallows packets, and every anonymous mount waits this long.
-pub(in crate::origin) const METADATA_TIMEOUT: Duration = Duration::from_secs(1);
-
 pub(in crate::origin) struct Token {
     pub(in crate::origin) text: String,
     pub(in crate::origin) expires: Option<SystemTime>,

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
@@ -23,7 +24,7 @@ const READ_ONLY: &str = "https://www.googleapis.com/auth/devstorage.read_only";
 /// What it takes to act as another account.
 const WHOLE_PLATFORM: &str = "https://www.googleapis.com/auth/cloud-platform";
 
-pub(super) async fn find(http: Arc<Client>, endpoint: String) -> Result<Lease<String>, Fault> {
+pub(super) async fn find(http: Arc<Client>, endpoint: String, wait: Duration) -> Result<Lease<String>, Fault> {
     if let Some(token) = variable(&["GOOGLE_OAUTH_ACCESS_TOKEN", "GOOGLE_BEARER_TOKEN"]) {
         return Ok(Lease::found(token, None, "GOOGLE_OAUTH_ACCESS_TOKEN"));
     }
@@ -40,10 +41,11 @@ pub(super) async fn find(http: Arc<Client>, endpoint: String) -> Result<Lease<St
         let url = format!("http://{host}/computeMetadata/v1/instance/service-accounts/default/token");
         let mut request = Request::new(Method::GET, http::parse_url(&url)?);
         request.headers_mut().insert("metadata-flavor", HeaderValue::from_static("Google"));
-        if let Ok(token) = oauth::fetch(&http, request, Some(oauth::METADATA_TIMEOUT)).await {
-            return Ok(Lease::found(token.text, token.expires, place));
-        }
         places.push(place);
+        return Ok(match oauth::fetch(&http, request, Some(wait)).await {
+            Ok(token) => Lease::found(token.text, token.expires, place),
+            Err(fault) => Lease::nothing(&places).after(Some(fault)),
+        });
     }
     Ok(Lease::nothing(&places))
 }

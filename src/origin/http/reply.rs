@@ -99,10 +99,14 @@ impl Reply {
         let named = self.header("x-ms-error-code").or(self.header("x-error-code")).map(str::to_owned);
         let code = error_code(&self.discard().await).or(named);
         let code = code.filter(|code| code.len() <= 64 && code.chars().all(|c| c.is_ascii_alphabetic() || c == '_'));
+        let mut advice = None;
         match (status.as_u16(), code.as_deref()) {
             (400, Some("ExpiredToken" | "InvalidToken" | "TokenRefreshRequired")) => class = Class::Refused,
             (409, Some("PublicAccessNotPermitted")) => class = Class::Refused,
-            (400, Some("RequestTimeout")) => class = Class::Failing,
+            (400, Some("RequestTimeout" | "IDPCommunicationError")) => class = Class::Failing,
+            (400, Some("Throttling" | "ThrottlingException")) => class = Class::Throttled(None),
+            (403, Some("RequestTimeTooSkewed")) => advice = Some("set this machine's clock"),
+            (403, Some("InvalidObjectState")) => advice = Some("it is archived, so restore it first"),
             _ => {}
         }
         let mut cause = format!("the origin answered {} {}", status.as_u16(), status.canonical_reason().unwrap_or(""));
@@ -111,7 +115,11 @@ impl Reply {
         if let Class::Throttled(Some(wait)) = class {
             cause += &format!(" and asked for a pause of {} s", wait.as_secs());
         }
-        Fault::new(class, cause)
+        match advice {
+            // Other credentials would not help.
+            Some(advice) => Fault::new(Class::Final(ErrorKind::Denied), cause).advise(advice),
+            None => Fault::new(class, cause),
+        }
     }
 
     fn class(&self) -> Class {

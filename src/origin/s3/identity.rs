@@ -3,6 +3,7 @@
 
 use std::error::Error;
 use std::sync::Arc;
+use std::time::Duration;
 
 use aws_config::ecs::EcsCredentialsProvider;
 use aws_config::imds::credentials::ImdsCredentialsProvider;
@@ -11,16 +12,18 @@ use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::web_identity_token::WebIdentityTokenCredentialsProvider;
 use aws_config::{BehaviorVersion, Region, imds};
+use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
 use aws_credential_types::provider::error::CredentialsError;
 use object_store::aws::AwsCredential;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
-use super::settings::{Settings, profile_files};
+use super::files::profile_files;
+use super::settings::Settings;
 use super::transport::Transport;
-use crate::origin::credentials::oauth::METADATA_TIMEOUT;
-use crate::origin::credentials::{Lease, failed};
+
+use crate::origin::credentials::{GLANCE, Lease, failed};
 use crate::origin::fault::Fault;
 use crate::origin::http::{self, Client};
 use crate::origin::options::variable;
@@ -29,7 +32,11 @@ const VARIABLES: &str = "AWS_ACCESS_KEY_ID";
 
 type Found = Result<Option<Lease<AwsCredential>>, Fault>;
 
-pub(super) async fn find(settings: Arc<Settings>, http: Arc<Client>) -> Result<Lease<AwsCredential>, Fault> {
+pub(super) async fn find(
+    settings: Arc<Settings>,
+    http: Arc<Client>,
+    wait: Duration,
+) -> Result<Lease<AwsCredential>, Fault> {
     if let Some(key_id) = variable(&[VARIABLES]).filter(|_| !settings.profile_first) {
         let unset = || failed(VARIABLES, &Fault::invalid("AWS_SECRET_ACCESS_KEY is not set"));
         let secret = variable(&["AWS_SECRET_ACCESS_KEY"]).ok_or_else(unset)?;
@@ -37,13 +44,19 @@ pub(super) async fn find(settings: Arc<Settings>, http: Arc<Client>) -> Result<L
         return Ok(Lease::found(credential(&key_id, &secret, token.as_deref())?, None, VARIABLES));
     }
     // The SDK's own log lines quote replies and the output of programs.
-    ask_providers(&settings, Transport::new(http)).with_subscriber(NoSubscriber::new()).await
+    ask_providers(&settings, Transport::new(http), wait).with_subscriber(NoSubscriber::new()).await
 }
 
-async fn ask_providers(settings: &Settings, transport: Transport) -> Result<Lease<AwsCredential>, Fault> {
+async fn ask_providers(
+    settings: &Settings,
+    transport: Transport,
+    wait: Duration,
+) -> Result<Lease<AwsCredential>, Fault> {
     let config = ProviderConfig::without_region()
         .with_region(Some(Region::new(settings.region.clone())))
         .with_behavior_version(Some(BehaviorVersion::latest()))
+        .with_use_fips(Some(settings.fips))
+        .with_use_dual_stack(Some(settings.dual_stack))
         .with_retry_config(RetryConfig::disabled())
         .with_http_client(transport.clone());
     let mut search = Search { transport, places: Vec::new() };
@@ -63,15 +76,37 @@ async fn ask_providers(settings: &Settings, transport: Transport) -> Result<Leas
     if let Some(lease) = search.ask("the container's role", container).await? {
         return Ok(lease);
     }
-    if variable(&["AWS_EC2_METADATA_DISABLED"]).is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+    if is_set("AWS_EC2_METADATA_DISABLED") {
         search.places.push("nor the instance's role (AWS_EC2_METADATA_DISABLED is set)".to_owned());
         return Ok(Lease::nothing(&search.places));
     }
-    let client = imds::Client::builder().configure(&config).max_attempts(1).read_timeout(METADATA_TIMEOUT).build();
-    let instance = ImdsCredentialsProvider::builder().configure(&config).imds_client(client).build();
-    // On a machine that is not in EC2, anything may answer at that address, or nothing.
-    let lease = search.ask("the instance's role", instance).await.ok().flatten();
-    Ok(lease.unwrap_or_else(|| Lease::nothing(&search.places)))
+    let place = "the instance's role";
+    search.places.push(place.to_owned());
+    let (wait, insists) = (wait.max(settings.metadata_timeout), wait > GLANCE);
+    let mut ways = vec![(search.transport.clone(), wait)];
+    // In a container one hop too far for a session token, the AWS CLI gets by without one.
+    ways.extend((insists && !is_set("AWS_EC2_METADATA_V1_DISABLED")).then(|| (search.transport.tokenless(), GLANCE)));
+    let mut fault = None;
+    for (transport, wait) in ways {
+        let config = config.clone().with_http_client(transport.clone());
+        let client = imds::Client::builder().configure(&config).max_attempts(1).read_timeout(wait).build();
+        let instance = ImdsCredentialsProvider::builder().configure(&config).imds_client(client).build();
+        // On a machine that is not in EC2, anything may answer at that address, or nothing.
+        if let Ok(found) = instance.provide_credentials().await {
+            return lease(&found, place);
+        }
+        fault = fault.or(transport.take_fault());
+    }
+    Ok(Lease::nothing(&search.places).after(fault))
+}
+
+fn is_set(name: &str) -> bool {
+    variable(&[name]).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}
+
+fn lease(found: &Credentials, place: &str) -> Result<Lease<AwsCredential>, Fault> {
+    let value = credential(found.access_key_id(), found.secret_access_key(), found.session_token())?;
+    Ok(Lease::found(value, found.expiry(), place))
 }
 
 struct Search {
@@ -83,10 +118,7 @@ impl Search {
     async fn ask(&mut self, place: &str, provider: impl ProvideCredentials) -> Found {
         self.places.push(place.to_owned());
         match provider.provide_credentials().await {
-            Ok(found) => {
-                let value = credential(found.access_key_id(), found.secret_access_key(), found.session_token())?;
-                Ok(Some(Lease::found(value, found.expiry(), place)))
-            }
+            Ok(found) => lease(&found, place).map(Some),
             Err(CredentialsError::CredentialsNotLoaded(_)) => Ok(None),
             Err(error) => Err(failed(place, &self.transport.take_fault().unwrap_or_else(|| describe(&error)))),
         }

@@ -1,13 +1,15 @@
 //! The endpoint, region and profile, found where the AWS CLI finds them: flags, then variables, then `~/.aws`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use aws_config::profile::ProfileSet;
-use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
+
 use aws_runtime::env_config::property::PropertiesKey;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
+use super::files::profile_files;
 use crate::origin::options::{parse_endpoint, variable};
 use crate::origin::{Error, Options};
 
@@ -16,7 +18,10 @@ pub(super) struct Settings {
     pub(super) endpoint: Option<String>,
     pub(super) region: String,
     pub(super) virtual_hosts: bool,
+    pub(super) fips: bool,
+    pub(super) dual_stack: bool,
     pub(super) requester_pays: bool,
+    pub(super) metadata_timeout: Duration,
     pub(super) ca_bundle: Option<PathBuf>,
     pub(super) profile: String,
     /// `--profile` was given, which outranks credentials in variables.
@@ -33,11 +38,14 @@ impl Settings {
         }
         let setting = |key: &str| profiles.get(key).filter(|value| !value.is_empty()).map(str::to_owned);
         let lookup = |variables: &[&str], key: &str| variable(variables).or_else(|| setting(key));
-        let ignore = lookup(&["AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"], "ignore_configured_endpoint_urls");
+        let flag = |key: &str| {
+            lookup(&[&format!("AWS_{}", key.to_uppercase())], key)
+                .is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        };
         let configured = variable(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"])
             .or_else(|| service_endpoint(&profiles))
             .or_else(|| setting("endpoint_url"))
-            .filter(|_| !ignore.is_some_and(|ignore| ignore.eq_ignore_ascii_case("true")));
+            .filter(|_| !flag("ignore_configured_endpoint_urls"));
         let region = options.region.clone().or_else(|| lookup(&["AWS_REGION", "AWS_DEFAULT_REGION"], "region"));
         let region = region.unwrap_or_else(|| "us-east-1".to_owned());
         if !is_region(&region) {
@@ -45,33 +53,20 @@ impl Settings {
         }
         let is_virtual = |line: &str| line.replace([' ', '\t'], "") == "addressing_style=virtual";
         let payer = variable(&["AWS_REQUEST_PAYER"]).map(|payer| payer.to_ascii_lowercase());
+        let timeout = lookup(&["AWS_METADATA_SERVICE_TIMEOUT"], "metadata_service_timeout");
         Ok(Self {
             endpoint: options.endpoint.clone().or(configured).as_deref().map(parse_endpoint).transpose()?,
             region,
             virtual_hosts: setting("s3").is_some_and(|nested| nested.lines().any(is_virtual)),
+            fips: flag("use_fips_endpoint"),
+            dual_stack: flag("use_dualstack_endpoint"),
+            metadata_timeout: Duration::from_secs(timeout.and_then(|seconds| seconds.trim().parse().ok()).unwrap_or(0)),
             requester_pays: options.requester_pays || matches!(payer.as_deref(), Some("requester" | "true")),
             ca_bundle: options.ca_bundle.clone().or_else(|| lookup(&["AWS_CA_BUNDLE"], "ca_bundle").map(Into::into)),
             profile: name,
             profile_first: options.profile.is_some(),
         })
     }
-}
-
-/// The two files. Without `HOME`, as under mount(8), they are in the home folder that the password database names.
-pub(super) fn profile_files() -> EnvConfigFiles {
-    let mut files = EnvConfigFiles::builder();
-    for (kind, moved, name) in [
-        (EnvConfigFileKind::Config, "AWS_CONFIG_FILE", ".aws/config"),
-        (EnvConfigFileKind::Credentials, "AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials"),
-    ] {
-        let home = std::env::home_dir().filter(|_| variable(&["HOME", moved]).is_none());
-        files = match (home.map(|home| home.join(name)).filter(|path| path.is_file()), kind) {
-            (Some(path), _) => files.with_file(kind, path),
-            (None, EnvConfigFileKind::Config) => files.include_default_config_file(true),
-            (None, EnvConfigFileKind::Credentials) => files.include_default_credentials_file(true),
-        };
-    }
-    files.build()
 }
 
 /// The SDK's own warnings are kept out of the log, since they quote lines of the files.

@@ -20,13 +20,19 @@ use crate::origin::http::Client;
 pub(super) struct Transport {
     http: Arc<Client>,
     limit: Option<Duration>,
+    /// Speak IMDSv1, which the SDK does not: it is handed a made-up session token, and that is never sent.
+    tokenless: bool,
     /// How the latest request failed. The SDK's errors hide an outage among refusals, and quote replies in full.
     fault: Arc<Mutex<Option<Fault>>>,
 }
 
 impl Transport {
     pub(super) fn new(http: Arc<Client>) -> Self {
-        Self { http, limit: None, fault: Arc::default() }
+        Self { http, limit: None, tokenless: false, fault: Arc::default() }
+    }
+
+    pub(super) fn tokenless(&self) -> Self {
+        Self { tokenless: true, ..self.clone() }
     }
 
     pub(super) fn take_fault(&self) -> Option<Fault> {
@@ -35,7 +41,11 @@ impl Transport {
 
     async fn send(&self, request: HttpRequest) -> Result<HttpResponse, Fault> {
         let unfit = || Fault::invalid("the request or its reply is not valid HTTP");
-        let request = request.try_into_http1x().map_err(|_| unfit())?;
+        let mut request = request.try_into_http1x().map_err(|_| unfit())?;
+        if self.tokenless && request.headers_mut().remove("x-aws-ec2-metadata-token").is_none() {
+            let token = http::Response::builder().header("x-aws-ec2-metadata-token-ttl-seconds", "21600");
+            return token.body(SdkBody::from("none")).map_err(|_| unfit())?.try_into().map_err(|_| unfit());
+        }
         let request = request.map(|body| body.bytes().unwrap_or_default().to_vec());
         let reply = self.http.exchange(request.try_into().map_err(|_| unfit())?, self.limit).await?;
         let mut response = http::Response::new(SdkBody::empty());
