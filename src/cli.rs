@@ -66,7 +66,7 @@ pub fn main() -> ExitCode {
 
 fn run() -> Result<ExitCode, Failure> {
     let words = mount_helper::translate(std::env::args_os().collect())?;
-    let cli = Cli::try_parse_from(words).map_err(Failure::from_clap)?;
+    let cli = Cli::try_parse_from(&words).map_err(|error| Failure::from_clap(error, &words))?;
     log::start(matches!(cli.command, Command::Mount(_)));
     match cli.command {
         Command::Mount(args) => mount::run(&args),

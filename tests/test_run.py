@@ -17,6 +17,17 @@ def run(scene, *command, flags=()):
     return scene.run(PQFS, "run", S3, scene.at, *flags, "--", *command)
 
 
+def test_a_command_that_starts_in_the_mount_point_sees_the_mount(scene):
+    scene.put("t", b"")
+    assert scene.spawn(PQFS, "run", S3, ".", "--", "ls", cwd=scene.at).communicate()[0] == "t\n"
+    assert not is_mounted(scene.at)
+
+
+def test_a_slip_of_the_shell_gets_advice(scene, origin):
+    assert "write -- before" in scene.pqfs("run", S3, scene.at, "ls").stderr
+    assert "quote a pattern" in scene.pqfs("mount", f"{origin.web}/1", f"{origin.web}/2", scene.at).stderr
+
+
 @pytest.mark.parametrize(
     ("command", "status"),
     [
@@ -106,7 +117,7 @@ def test_refresh_shows_a_write_at_once(scene, mount, path):
         assert same((lake / "d/t.parquet").read_bytes(), new)
 
 
-def test_refresh_reaches_the_names_that_the_kernel_holds_and_spares_a_working_folder(scene, mount, monkeypatch):
+def test_refresh_reaches_the_names_that_the_kernel_holds(scene, mount, monkeypatch):
     scene.put("d/grown", b"1")
     scene.put("d/gone", b"1")
     with mount(ttl="1h") as lake, monkeypatch.context() as patch:

@@ -67,6 +67,10 @@ pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
     if args.output.as_os_str() == "-" {
         return Err(Failure::usage("--output must name a file, which appears only once it is whole"));
     }
+    let suffix = args.output.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    if ["csv", "tsv", "json", "jsonl", "xlsx", "arrow", "feather"].contains(&&*suffix) {
+        tracing::warn!("the output will be Parquet, though its name ends in .{suffix}");
+    }
     let selection = args.selection.parse()?;
     let dataset = args.targets.open()?;
     let mut export = Export::new(&dataset, Ok(selection)).replace(args.force);

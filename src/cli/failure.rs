@@ -1,5 +1,6 @@
 //! How a command fails: with one line, and exit status 1, or 2 for a wrong call.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::Write;
 use std::process::ExitCode;
@@ -37,7 +38,7 @@ impl Failure {
     }
 
     /// Help and the version are printed as clap has them; its errors are cut to one line.
-    pub(super) fn from_clap(error: clap::Error) -> Self {
+    pub(super) fn from_clap(error: clap::Error, words: &[OsString]) -> Self {
         if matches!(
             error.kind(),
             ErrorKind::DisplayHelp | ErrorKind::DisplayVersion | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
@@ -48,10 +49,17 @@ impl Failure {
         let paragraphs = text
             .trim_start_matches("error: ")
             .split("\n\n")
-            .filter(|p| !p.starts_with("Usage:") && !p.starts_with("For more"));
+            .filter(|p| !p.starts_with("Usage:") && !p.starts_with("For more") && !p.contains("tip: to pass"));
         let lines: Vec<String> =
             paragraphs.map(|p| p.split_whitespace().map(without_secrets).collect::<Vec<_>>().join(" ")).collect();
-        Self::usage(format!("{}; see --help", lines.join("; ")))
+        let urls = words.iter().filter(|word| word.to_string_lossy().starts_with("http")).count();
+        let is_surplus = error.kind() == ErrorKind::UnknownArgument && !text.contains("argument '-");
+        let advice = match words.get(1).and_then(|command| command.to_str()) {
+            Some("mount" | "run") if is_surplus && urls > 1 => "quote a pattern, so that the shell keeps its braces",
+            Some("run") if is_surplus => "write -- before the command",
+            _ => "see --help",
+        };
+        Self::usage(format!("{}; {advice}", lines.join("; ")))
     }
 
     pub(super) fn report(&self) -> ExitCode {

@@ -49,7 +49,15 @@ fn serve(args: &Args, relay: &Relay, runtime: &Runtime) -> Result<u8, Failure> {
     }
     let status = {
         let _inside = runtime.enter();
-        relay.run(&args.command, || ready.mount())?
+        let starts_there = std::env::current_dir().is_ok_and(|here| here == ready.point);
+        relay.run(&args.command, || {
+            let mount = ready.mount()?;
+            if starts_there {
+                // Otherwise the command would see the folder that the mount covers.
+                std::env::set_current_dir(&ready.point)?;
+            }
+            Ok(mount)
+        })?
     };
 
     let mut read = Plan::of_recording(&ready.store);

@@ -24,7 +24,7 @@ pub(super) fn parse(text: &str) -> Result<Predicate, Error> {
     if text.len() > MAX_BYTES {
         return Err(Error(format!("the condition is longer than {} KiB", MAX_BYTES >> 10)));
     }
-    let dialect = GenericDialect {};
+    let (dialect, text) = (GenericDialect {}, text.trim_end().trim_end_matches(';'));
     let tokens = Tokenizer::new(&dialect, text).tokenize_with_location().map_err(|error| unparsable(&error))?;
     let tokens = narrow(tokens)?;
     let mut parser = Parser::new(&dialect).with_recursion_limit(MAX_DEPTH).with_tokens_with_locations(tokens);
