@@ -1,6 +1,6 @@
 //! Keeps one FUSE thread awake for a moment after it has answered.
 //!
-//! A reader that goes through small files sends its next request within microseconds. Waking a thread for it, on a core
+//! A reader that goes through small files, or streams a large one, sends its next request within microseconds. Waking a thread for it, on a core
 //! that has just gone idle, costs more than the answer does.
 
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-/// About two round trips with sleeping threads. Three times as long measured no faster.
-const MOMENT: Duration = Duration::from_micros(50);
+/// Long enough for a reader to digest a usual block. More measured no faster.
+const MOMENT: Duration = Duration::from_micros(150);
 
 #[derive(Default)]
 pub(super) struct Linger {
