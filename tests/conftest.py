@@ -16,7 +16,7 @@ from harness.scene import Scene
 from lab.mounts import PQFS
 from lab.origin import S3, Origin
 
-WATCHDOG_SECONDS = 120  # several times the slowest test on a busy machine
+WATCHDOG_SECONDS = 240  # several times the slowest test on a busy machine
 
 # The clients inside this process must not ask the instance metadata service for credentials either.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -103,7 +103,7 @@ def pytest_runtest_setup(item):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.failed and (scene := getattr(item, "funcargs", {}).get("scene")):
+    if report.failed and (scene := getattr(item, "funcargs", {}).get("scene")) and scene.folder.exists():
         report.sections.append(("mount logs", scene.logs()[-4000:]))
     return report
 

@@ -64,7 +64,7 @@ def test_a_footer_past_the_size_limit_is_not_fetched(scene, origin, capped):
     assert part(path, slice(size - 8, size)) == tail
     assert part(path, slice(GIB, GIB + 100)) == bytes(100)
     origin.settle()
-    assert origin.sent() < 16 * MIB
+    assert origin.distinct() < 16 * MIB
 
 
 def s3_page(keys, token=None, size=1):

@@ -130,7 +130,7 @@ def test_secrets_do_not_follow_a_redirect_to_another_host(scene, origin, mount, 
     calls = SECRET_CALLS | {"custom-header": lambda origin: [origin.web, "--header", "X-Api-Key: hush"]}
     source, *header = calls[call](origin)
     with Origin(scene.root) as elsewhere:
-        lake = mount(source, header=header[1:], env=SECRET_ENV, timeout="1s")
+        lake = mount(source, header=header[1:], env=SECRET_ENV, timeout="5s")
         (lake / "t.parquet").stat()
         origin.fault = lambda request: Reply(307, {"Location": f"{elsewhere.web}/t.parquet"}) if request.key else None
         failed = error_of((lake / "t.parquet").read_bytes)

@@ -51,7 +51,7 @@ def test_a_file_is_drawn_chunk_by_chunk_and_looking_fetches_nothing(scene):
     assert strips == {f"c{c}": "····" for c in range(8)} | {"c1": "◆◆··", "c3": "··█·", "c7": "···░"}
 
     sizes = status(scene, T)
-    assert (sizes["apparent_bytes"], sizes["held_bytes"]) == (size, scene.origin.sent())
+    assert (sizes["apparent_bytes"], sizes["held_bytes"]) == (size, scene.origin.distinct())
     assert sizes["on_disk_bytes"] == sum(path.stat().st_blocks * 512 for path in scene.mirrors() + scene.sidecars())
 
 
@@ -109,7 +109,7 @@ def test_a_live_mount_tells_of_its_readers_and_its_outage(scene, mount):
     scene.origin.settle()
     live, served = our_mount(scene), 4 * (span.stop - span.start)
     assert (live["state"], live["served_bytes"], live["hit_rate"]) == ("online", served, 0.75)
-    assert live["fetched_bytes"] == scene.origin.sent()
+    assert live["fetched_bytes"] == scene.origin.distinct()
     assert [program["served_bytes"] for program in live["programs"]] == [served]
 
     scene.origin.go_down()

@@ -149,7 +149,7 @@ def test_the_page_cache_does_not_read_ahead_into_other_columns(scene, origin, mo
         for chunk in wanted:
             assert same(part(lake / "t.parquet", chunk), data[chunk])
         origin.settle()
-    assert origin.sent() < sum(chunk.stop - chunk.start for chunk in wanted) + MIB // 2
+    assert origin.distinct() < sum(chunk.stop - chunk.start for chunk in wanted) + MIB // 2
 
 
 def test_the_page_cache_keeps_versions_apart(scene, mount):

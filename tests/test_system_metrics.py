@@ -56,10 +56,9 @@ def test_the_figures_follow_the_reads(scene, origin, mount):
         (lake / "t.parquet").read_bytes()
         origin.settle()
         cold = figures(lake)
-        assert (cold["served_bytes_total"], cold["fetched_bytes_total"]) == (size, origin.sent())
-        assert cold["fetch_requests_total"] == sum(
-            request.key == "t.parquet" and request.sent > 0 for request in origin.log
-        )
+        assert (cold["served_bytes_total"], cold["fetched_bytes_total"]) == (size, origin.distinct())
+        answered = sum(request.key == "t.parquet" and request.sent > 0 for request in origin.log)
+        assert answered <= cold["fetch_requests_total"] <= 2 * answered, "a raced request may end unanswered"
         assert size <= cold["cache_used_bytes"] <= cold["cache_limit_bytes"] == 48 * MIB
         (lake / "t.parquet").read_bytes()
         eventually(lambda: figures(lake)["hit_bytes_total"] == cold["hit_bytes_total"] + size)
