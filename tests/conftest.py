@@ -6,6 +6,7 @@ def test_a_file_reads_back(scene, mount):
         assert same((lake / "d/t.parquet").read_bytes(), data)
 """
 
+import gc
 import os
 import threading
 
@@ -91,6 +92,11 @@ def s3_server(tmp_path_factory):
 def bucket(s3_server):
     """An empty `servers.Bucket` on a real S3 server that checks signatures."""
     return s3_server()
+
+
+def pytest_collection_finish():
+    """The origin runs in this process, and would fall silent while the collector walks every imported module."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

@@ -93,6 +93,7 @@ def assert_listing_is_refused(lake):
     assert (lake / "fine").read_bytes() == b"fine"
 
 
+@pytest.mark.watchdog(600)  # a debug build takes most of a minute to parse two million names
 @pytest.mark.parametrize("name", ENDLESS_LISTINGS)
 def test_an_endless_listing_is_refused(origin, capped, name):
     lake, pages = capped(timeout="2s"), itertools.count()

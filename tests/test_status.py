@@ -119,6 +119,7 @@ def test_a_live_mount_tells_of_its_readers_and_its_outage(scene, mount):
     assert "OFFLINE since" in scene.pqfs("status", check=True).stdout
 
     lake.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, lake.process.pid, os.WSTOPPED)
     assert our_mount(scene)["state"] == "not answering"
     lake.kill()
     assert our_mount(scene)["state"] == "dead"

@@ -73,7 +73,8 @@ class Scene:
 
     def python(self, code, *args, check=True):
         """Runs a reader in a process of its own, with `args` in `sys.argv[1:]`, and returns the `CompletedProcess`."""
-        return self.run(sys.executable, "-c", textwrap.dedent(code), *args, check=check)
+        as_script = "__file__ = 'reader'\n"  # or DuckDB prints a progress bar into the answer of a slow query
+        return self.run(sys.executable, "-c", as_script + textwrap.dedent(code), *args, check=check)
 
     def run(self, *argv, env=None, input=None, check=False):
         """Runs any program to its end, with text in and out. With `check`, it must succeed."""
