@@ -81,7 +81,7 @@ def test_inputs_need_not_fit_in_the_cache(scene, cache, merge_on):
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k,mode=700", "tmpfs", scene.cache], check=True)
     out = export(scene, "t", merge_on=merge_on, cache_size="16MiB")
     assert pq.read_table(out) == pq.read_table(scene.root / "t")
-    assert scene.origin.distinct() < 1.05 * len(data)
+    assert scene.origin.sent() < 1.05 * len(data)
     assert scene.on_disk() < 17 * MIB
 
 

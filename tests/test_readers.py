@@ -92,7 +92,8 @@ def test_a_copy_is_exact_and_fetches_each_byte_once(scene, origin, mount, tree, 
         origin.settle()
     assert {str(path.relative_to(copy)) for path in copy.rglob("*") if path.is_file()} == set(tree)
     assert all(same((copy / key).read_bytes(), data) for key, data in tree.items())
-    assert origin.sent() / 2 < origin.distinct() == sum(map(len, tree.values()))
+    assert origin.distinct() == sum(map(len, tree.values()))
+    assert origin.sent() < 1.5 * origin.distinct()
     scene.run("chmod", "-R", "u+w", copy)
 
 

@@ -198,6 +198,7 @@ mod tests {
 
     #[test]
     fn a_bucket_at_aws_is_part_of_the_host_where_its_name_allows() {
+        assert_eq!(aws_url("lake", "s3", "eu-west-1"), "https://lake.s3.eu-west-1.amazonaws.com");
         assert_eq!(aws_url("lake", "s3-fips", "us-west-1"), "https://lake.s3-fips.us-west-1.amazonaws.com");
         assert_eq!(aws_url("my.lake", "s3", "cn-north-1"), "https://s3.cn-north-1.amazonaws.com.cn/my.lake");
         assert!(!is_region("example.com/"));
