@@ -10,7 +10,6 @@ mod handles;
 mod inodes;
 mod linger;
 mod mount;
-
 mod placeholders;
 pub(crate) mod table;
 mod waiting;
@@ -32,7 +31,6 @@ use self::handles::Handles;
 use self::inodes::{Inode, Inodes, Kind};
 use self::linger::Linger;
 pub(crate) use self::mount::{Mount, Settings, check_mount_point, unmount};
-
 use self::placeholders::Placeholders;
 use self::waiting::Waiting;
 use crate::layout::PAGE;
@@ -55,7 +53,6 @@ struct Volume {
     mounted: SystemTime,
     direct_io: AtomicBool,
     inodes: Inodes,
-
     linger: Linger,
     files: Handles<Handle>,
     folders: Handles<OpenFolder>,

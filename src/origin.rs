@@ -28,6 +28,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use futures_util::TryFutureExt;
+use futures_util::future::select_ok;
+
 pub(crate) use body::Body;
 pub(crate) use error::{Error, ErrorKind, printable};
 pub(crate) use object::{Depth, Entry, Listed, Object, Page, Version};
@@ -126,11 +129,13 @@ impl Origin {
 
     /// Why no file of a pattern or a manifest seems to be there, if that is quick to tell.
     pub(crate) async fn doubt(&self) -> Option<Error> {
-        if self.outage().is_some() {
+        let keys = self.store.sample();
+        if keys.is_empty() || self.outage().is_some() {
             return None;
         }
-        let fault = tokio::time::timeout(Duration::from_secs(2), self.store.sample()).await.ok()?.err()?;
-        Some(Error::new(fault.kind(), fault.cause))
+        let tries =
+            keys.into_iter().map(|key| self.store.stat(key).map_err(move |fault| self.explain("open", key, &fault)));
+        tokio::time::timeout(Duration::from_secs(2), select_ok(tries)).await.ok()?.err()
     }
 
     /// Opens up to `connections` pooled connections in the background, so that the first reads need no handshake.

@@ -1,7 +1,7 @@
 //! Keeps one FUSE thread awake for a moment after it has answered.
 //!
-//! A reader that goes through small files, or streams a large one, sends its next request within microseconds. Waking a thread for it, on a core
-//! that has just gone idle, costs more than the answer does.
+//! A reader that goes through small files, or streams a large one, sends its next request within microseconds.
+//! Waking a thread for it, on a core that has just gone idle, costs more than the answer does.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::OnceLock;

@@ -63,7 +63,6 @@ impl Mount {
             settings,
             mounted: SystemTime::now(),
             direct_io: false.into(),
-
             linger: Default::default(),
             files: Default::default(),
             folders: Default::default(),
@@ -72,9 +71,7 @@ impl Mount {
             stop: Default::default(),
         });
         let session = Session::new(Served(volume.clone()), point, &config).map_err(|error| explain(point, &error))?;
-
         volume.linger.connect(&session);
-
         let mount = Self { volume: volume.clone(), mounted: table::at(point)? };
         std::thread::Builder::new().name("fuse".into()).spawn(move || {
             crate::sys::ask_for_short_slices();

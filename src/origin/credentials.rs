@@ -184,7 +184,7 @@ impl<T> State<T> {
         let mut lease = found.inspect_err(|fault| self.failure = Some((Instant::now(), fault.clone())))?;
         self.failure = None;
         // A metadata service that misses one request must not cost a credential that still works.
-        let working = self.lease.clone().filter(|old| old.value.is_some() && old.expires.is_some() && old.is_valid());
+        let working = giver.filter(|old| old.is_valid()).cloned();
         if let (None, Some(old)) = (&lease.value, working) {
             self.refresh_at = Some(now + REST);
             return Ok(old);

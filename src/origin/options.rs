@@ -68,6 +68,10 @@ pub(super) fn variable(names: &[&str]) -> Option<String> {
     names.iter().filter_map(|name| std::env::var(name).ok()).find(|value| !value.trim().is_empty())
 }
 
+pub(super) fn is_true(name: &str) -> bool {
+    variable(&[name]).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}
+
 /// An endpoint in one spelling, with no trailing slash. A bare host means HTTPS.
 pub(super) fn parse_endpoint(text: &str) -> Result<String, Error> {
     let text = text.trim();

@@ -5,7 +5,6 @@ use std::ops::{Bound, Range};
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use futures_util::TryFutureExt;
 use futures_util::future::select_ok;
 
 use super::fault::Fault;
@@ -141,15 +140,9 @@ impl Store for Set {
         select_ok(pings).await.map(drop)
     }
 
-    async fn sample(&self) -> Result<(), Fault> {
+    fn sample(&self) -> Vec<&str> {
         let spread = self.members.keys().step_by(self.members.len().div_ceil(PROBED).max(1));
-        let names = spread.chain(self.members.keys().next_back());
-        let tries = names.map(|name| {
-            Box::pin(self.stat(name).map_err(move |fault| {
-                Fault::new(fault.class, format!("cannot open {}: {}", self.url(name), fault.cause))
-            }))
-        });
-        if self.members.is_empty() { Ok(()) } else { select_ok(tries).await.map(drop) }
+        spread.chain(self.members.keys().next_back()).map(String::as_str).collect()
     }
 
     async fn renew(&self) {

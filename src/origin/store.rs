@@ -90,9 +90,9 @@ pub(super) trait Store: Send + Sync {
     /// Succeeds if the origin gives any answer about `key`, a refusal included. No object bytes move.
     async fn ping(&self, key: &str) -> Result<(), Fault>;
 
-    /// Tries a few of the files, where a listing shows them without asking the origin.
-    async fn sample(&self) -> Result<(), Fault> {
-        Ok(())
+    /// A few of the files, where a listing shows them without asking the origin.
+    fn sample(&self) -> Vec<&str> {
+        Vec::new()
     }
 
     /// Called after a refusal, before the one attempt that follows it.

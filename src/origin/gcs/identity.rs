@@ -17,7 +17,7 @@ use crate::origin::credentials::oauth::{self, Token};
 use crate::origin::credentials::{Lease, failed};
 use crate::origin::fault::Fault;
 use crate::origin::http::{self, Client};
-use crate::origin::options::variable;
+use crate::origin::options::{is_true, variable};
 
 const TOKEN_URI: &str = "https://oauth2.googleapis.com/token";
 const READ_ONLY: &str = "https://www.googleapis.com/auth/devstorage.read_only";
@@ -33,7 +33,7 @@ pub(super) async fn find(http: Arc<Client>, endpoint: String, wait: Duration) ->
         return Ok(Lease::found(token.text, token.expires, place));
     }
     let mut places = vec!["GOOGLE_APPLICATION_CREDENTIALS", "gcloud's application default login"];
-    let disabled = variable(&["NO_GCE_CHECK"]).is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    let disabled = is_true("NO_GCE_CHECK");
     // By address, since looking up the service's name is slow where it does not exist.
     let default = oauth::deserves_identity(&endpoint).then(|| "169.254.169.254".to_owned());
     if let Some(host) = variable(&["GCE_METADATA_HOST", "GCE_METADATA_IP"]).or(default).filter(|_| !disabled) {

@@ -16,10 +16,10 @@ pub(super) fn profile_files() -> EnvConfigFiles {
         let path = variable(&[moved]).unwrap_or_else(|| usual.to_owned());
         let in_home = path.strip_prefix("~/").and_then(|below| Some(std::env::home_dir()?.join(below)));
         let path = in_home.unwrap_or_else(|| PathBuf::from(path));
-        files = match std::fs::read_to_string(&path) {
+        files = match std::fs::read_to_string(&path).map(|text| (tidy(&text), text)) {
             // Given the path, the SDK names it in its errors.
-            Ok(text) if path.is_file() && text.lines().eq(tidy(&text).lines()) => files.with_file(kind, path),
-            Ok(text) => files.with_contents(kind, tidy(&text)),
+            Ok((tidied, text)) if path.is_file() && text.lines().eq(tidied.lines()) => files.with_file(kind, path),
+            Ok((tidied, _)) => files.with_contents(kind, tidied),
             Err(_) => files.with_contents(kind, ""),
         };
     }

@@ -22,11 +22,10 @@ use tracing::subscriber::NoSubscriber;
 use super::files::profile_files;
 use super::settings::Settings;
 use super::transport::Transport;
-
 use crate::origin::credentials::{GLANCE, Lease, failed};
 use crate::origin::fault::Fault;
 use crate::origin::http::{self, Client};
-use crate::origin::options::variable;
+use crate::origin::options::{is_true, variable};
 
 const VARIABLES: &str = "AWS_ACCESS_KEY_ID";
 
@@ -76,7 +75,7 @@ async fn ask_providers(
     if let Some(lease) = search.ask("the container's role", container).await? {
         return Ok(lease);
     }
-    if is_set("AWS_EC2_METADATA_DISABLED") {
+    if is_true("AWS_EC2_METADATA_DISABLED") {
         search.places.push("nor the instance's role (AWS_EC2_METADATA_DISABLED is set)".to_owned());
         return Ok(Lease::nothing(&search.places));
     }
@@ -85,7 +84,7 @@ async fn ask_providers(
     let (wait, insists) = (wait.max(settings.metadata_timeout), wait > GLANCE);
     let mut ways = vec![(search.transport.clone(), wait)];
     // In a container one hop too far for a session token, the AWS CLI gets by without one.
-    ways.extend((insists && !is_set("AWS_EC2_METADATA_V1_DISABLED")).then(|| (search.transport.tokenless(), GLANCE)));
+    ways.extend((insists && !is_true("AWS_EC2_METADATA_V1_DISABLED")).then(|| (search.transport.tokenless(), GLANCE)));
     let mut fault = None;
     for (transport, wait) in ways {
         let config = config.clone().with_http_client(transport.clone());
@@ -98,10 +97,6 @@ async fn ask_providers(
         fault = fault.or(transport.take_fault());
     }
     Ok(Lease::nothing(&search.places).after(fault))
-}
-
-fn is_set(name: &str) -> bool {
-    variable(&[name]).is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }
 
 fn lease(found: &Credentials, place: &str) -> Result<Lease<AwsCredential>, Fault> {

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use aws_config::profile::ProfileSet;
-
 use aws_runtime::env_config::property::PropertiesKey;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
